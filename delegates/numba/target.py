@@ -56,6 +56,11 @@ class Target:
         return self.lanes == 8
 
     @property
+    def sifts(self) -> bool:
+        """Whether it multiplies bytes quickest into 16-bit sums, for which outliers must be set aside."""
+        return self.architecture == "x86_64" and not self.byte_dot
+
+    @property
     def shuffles_bytes(self) -> bool:
         """Whether it has an instruction that looks up 32 bytes in a table of 16."""
         return "avx2" in self.features and not self.is_emulated

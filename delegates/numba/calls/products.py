@@ -28,8 +28,8 @@ class Matmul(NamedTuple):
     prefetch_step: int = 0
     is_far: int = 0
     """Whether the output or the residual is too large to be in the cache."""
-    masks: int = 0
-    """For the kernel that skips zeros: what a `Survey` found, and room for each pixel's unfinished tile."""
+    findings: int = 0
+    """After a `Survey` or a `Sift`: what that found, and room for each pixel's unfinished tile."""
     sums: int = 0
     output_offsets: int = 0
     """For a planar output: a table of each pixel's offset in it, in place of `output_step`."""

@@ -153,7 +153,7 @@ class ConvolutionRows(LayerRows):
                 row, column = divmod(first, self._row_pixels)
                 place = row * self.row_bytes
                 planes = (self._output_offsets + 8 * column, channel_bytes * code.target.lanes)
-            for pattern, source_offset, first_channel, step_bytes, tile_rows, skipping in calls:
+            for pattern, source_offset, first_channel, step_bytes, tile_rows, twin in calls:
                 tiles, offset = ceil_div(pixels, tile_rows), place + first_channel * channel_bytes
                 prefetch_step = min(ceil_div(step_bytes, tiles), 64)
                 reading = (pixels, source + source_offset, source_step, offsets, self._run_offsets)
@@ -161,8 +161,8 @@ class ConvolutionRows(LayerRows):
                 call = pattern.encoded(
                     *reading, written, added, row_scales, scales_step, prefetch_step, is_far, 0, 0, *planes
                 )
-                if skipping:
-                    skipping.emit(code, call, reading, written, added, is_far, planes)
+                if twin:
+                    twin.emit(code, call, reading, (row_scales, scales_step), written, added, is_far, planes)
                 else:
                     code.calls += call
 

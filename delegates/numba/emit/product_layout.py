@@ -9,9 +9,10 @@ import numpy as np
 from lite.compiler.ops.layers import requantization_scales
 from lite.compiler.values import rounded_up
 from lite.core import aligned_array
+from lite.delegates.numba.calls.declaration import Variant
 from lite.delegates.numba.calls.products import MATMUL, MATMUL_VARYING, Matmul, in_best_form
 from lite.delegates.numba.constants import Packed, shared
-from lite.delegates.numba.emit import sparse
+from lite.delegates.numba.emit import sifting, sparse
 from lite.delegates.numba.emit.long_sums import LongSums, halves_of
 from lite.delegates.numba.emit.panels import Panels, pack, panel_widths, runs_of
 from lite.delegates.numba.emitter import Emitter, Pattern
@@ -28,7 +29,8 @@ class PanelCall(NamedTuple):
     panel_step_bytes: int
     """What one step of the sum reads of a panel."""
     tile_rows: int
-    skipping: sparse.Skipping | None
+    twin: sparse.Skipping | sifting.Sifting | None
+    """A quicker way that suits some sources."""
 
 
 def weights_kind(op: Product) -> str:
@@ -114,7 +116,6 @@ class ProductLayout:
         )
         gives_steps = op.phases > 0 and op.weights.scales is not None and not op.on_the_fly
         variant = (op.source.kind, weights_kind(op), "steps" if gives_steps else output.kind, panels.vectors)
-        skips = op.expects_zeros and sparse.has_twin(variant, arguments, code.target)
         return PanelCall(
             pattern=code.pattern(
                 MATMUL,
@@ -126,7 +127,22 @@ class ProductLayout:
             first_channel=groups.start * channels + panels.first * lanes,
             panel_step_bytes=step_bytes,
             tile_rows=code.target.tile_rows(panels.vectors),
-            skipping=sparse.Skipping(code, arguments) if skips and op.groups == 1 else None,
+            twin=self._twin(op, code, variant, arguments, panels) if op.groups == 1 else None,
+        )
+
+    def _twin(
+        self, op: Product, code: Emitter, variant: Variant, arguments: Matmul, panels: Panels
+    ) -> sparse.Skipping | sifting.Sifting | None:
+        if op.expects_zeros and sparse.has_twin(variant, arguments, code.target):
+            return sparse.Skipping(code, arguments)
+        if op.weights.has_16_bits or not sifting.has_twin(variant, arguments, code.target):
+            return None
+        assert self.weights.sums is not None
+        channels = slice(panels.first * code.target.lanes, panels.end * code.target.lanes)
+        weights = self.weights.array[0, channels].view(np.int8 if op.weights.fits_bytes else np.int16)
+        weights = weights.reshape(panels.number, self._runs, self._run_bytes // 4, -1, 2)
+        return sifting.Sifting(
+            variant, arguments, weights, self.weights.sums[0, channels], op.source.zero_point
         )
 
 

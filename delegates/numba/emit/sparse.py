@@ -64,6 +64,7 @@ class Skipping:
         code: Emitter,
         dense: bytes,
         reading: tuple[int, ...],
+        scales: tuple[int, int],
         output: int,
         residual: int,
         is_far: bool,
@@ -78,7 +79,7 @@ class Skipping:
             offset = vector * (planes[1] or 4 * code.target.lanes)
             added = residual and residual + offset
             calls += pattern.encoded(
-                *reading, output + offset, added, 0, 0, 0, is_far, masks, masks + masks_bytes, *planes
+                *reading, output + offset, added, *scales, 0, is_far, masks, masks + masks_bytes, *planes
             )
         rest = (
             self._runs,

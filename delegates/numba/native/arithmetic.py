@@ -159,6 +159,17 @@ def leading_zeros(x: int) -> int:
 
 
 @macro
+def trailing_zeros(x: int) -> int:
+    """`x` is not 0."""
+    return as_int(single(call("llvm.cttz.i64", I64, cell_of(x), I1(1))))
+
+
+@macro
+def count_ones(x: int) -> int:
+    return as_int(lanewise("llvm.ctpop", x))
+
+
+@macro
 def add_products(sums: Tile, shorts: Tile, weights: Tile) -> Tile:
     """Add to each 32-bit lane a 16-bit value times a weight, which the lane holds and which fits 16 bits."""
     if Site.target.architecture == "x86_64":  # half a dot product is quicker than its 32-bit multiply

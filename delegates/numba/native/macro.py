@@ -141,8 +141,12 @@ def assume(condition: bool) -> None:
     Site.builder.assume(cell_of(condition))
 
 
-def opaque(addresses: Tile) -> Tile:
-    """LLVM then keeps each in a register. If it saw equal steps, it would work them out anew in a loop."""
-    signature = ir.FunctionType(I64, [I64])
-    identity = ir.InlineAsm(signature, "", "=r,0")
-    return each(lambda cell: Site.builder.call(identity, [cell], attrs=("readnone", "nounwind")), addresses)
+def opaque(tile: Tile) -> Tile:
+    """LLVM then keeps each cell in a register, and forgets how it came about.
+
+    If it saw equal steps between addresses, it would work them out anew in a loop. Sums it would reorder.
+    Vectors must be x86's.
+    """
+    register = "v" if isinstance(tile.type, ir.VectorType) else "r"
+    identity = ir.InlineAsm(ir.FunctionType(tile.type, [tile.type]), "", f"={register},0")
+    return each(lambda cell: Site.builder.call(identity, [cell], attrs=("readnone", "nounwind")), tile)

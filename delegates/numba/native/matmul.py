@@ -6,40 +6,30 @@ from collections.abc import Callable
 
 from llvmlite import ir
 
-from lite.compiler.values import KIND_BYTES
 from lite.delegates.numba.calls.products import Matmul
 from lite.delegates.numba.native import long_sums
-from lite.delegates.numba.native.activations import store_activated
 from lite.delegates.numba.native.arithmetic import (
-    ROUNDER,
     dot,
     fma,
     maximum,
     minimum,
-    narrow,
-    quantize,
     rows_from,
-    select,
 )
 from lite.delegates.numba.native.bfloats import add_pairs
-from lite.delegates.numba.native.bytes import store_bytes
 from lite.delegates.numba.native.macro import assume, macro, opaque
 from lite.delegates.numba.native.memory import (
     STREAMS,
     load,
     load_as,
-    load_floats,
     prefetch,
     prefetch_stream,
     read,
     splat,
     stack,
     steps,
-    store,
-    store_rows,
 )
+from lite.delegates.numba.native.product_ends import ending, offset_of, pixel_distances
 from lite.delegates.numba.native.tile import (
-    F32,
     I8,
     I16,
     I32,
@@ -49,32 +39,10 @@ from lite.delegates.numba.native.tile import (
     as_int,
     as_tile,
     cast,
-    choose,
     reinterpreted,
     shuffle,
     stacked,
-    when,
 )
-
-
-@macro
-def offset_of(table: int, step: int, pixel: int) -> int:
-    """From the table, or if that is 0 by the step."""
-    return choose(table > 0, lambda: read(table + pixel * 8), pixel * step)
-
-
-@macro
-def _distances(table: int, step: int, first: int, further: Tile) -> Tile:
-    """From one pixel to those so many further. Without a table they are the same for all tiles."""
-    return choose(
-        table > 0, lambda: read(table + first * 8 + further * 8) - read(table + first * 8), further * step
-    )
-
-
-@macro
-def float_pitch(a: Matmul) -> int:
-    """From one vector of a pixel's float output to the next."""
-    return select(a.output_offsets > 0, a.plane_step, 4 * Site.target.lanes)
 
 
 def _by_way(weights: Addresses, kind: str, vectors: int) -> Tile:
@@ -91,7 +59,7 @@ def _by_way(weights: Addresses, kind: str, vectors: int) -> Tile:
     return cast("sext", Tile(cells), I32)
 
 
-def _load_panel(weights: Addresses, source_kind: str, weights_kind: str, vectors: int) -> Tile:
+def load_panel(weights: Addresses, source_kind: str, weights_kind: str, vectors: int) -> Tile:
     """One step of a panel, in elements as wide as the source's."""
     lanes = Site.target.lanes
     if source_kind == "i16" and weights_kind == "i8":
@@ -115,28 +83,17 @@ def matmul(
     lanes, full_rows = Site.target.lanes, Site.target.tile_rows(vectors)
     few_rows = 2 if vectors > 2 else 4  # enough sums to hide the latency of adding to one
     is_plain = form == "plain"
-    may_be_planar = output_kind in ("f32", "steps")
-    panel_bytes = vectors * lanes * (4 if may_be_planar else KIND_BYTES[output_kind])
     is_float = source_kind in ("f32", "bf16")
     is_dynamic_range = not is_float and output_kind == "f32"
     # Arm multiplies 16 bits without adding neighbours. The weights then take twice the registers.
     widens = source_kind == "i16" and Site.target.architecture == "aarch64"
     full_rows = 4 if widens and vectors > 2 else full_rows
     is_wide, highs_bytes = output_kind == "i16", max(full_rows, STREAMS) * vectors * lanes * 4
-
-    @macro
-    def panel_step(a: Matmul) -> int:
-        return vectors * float_pitch(a) if may_be_planar else as_int(as_tile(panel_bytes))
+    panel_step, expect, finish = ending(output_kind, vectors, is_dynamic_range, fills_vectors=is_plain)
 
     @macro
     def rows_after(a: Matmul, first: int, rows: int, is_whole: bool) -> Tile:
         return steps(rows) if is_whole else rows_from(0, rows, a.pixels - first)
-
-    @macro
-    def output_places(a: Matmul, first: int, further: Tile, offset: Addresses) -> Tile:
-        table = a.output_offsets if may_be_planar else as_int(as_tile(0))
-        start = offset + offset_of(table, a.output_step, first)
-        return start + _distances(table, a.output_step, first, further)
 
     @macro
     def source_table(a: Matmul) -> int:
@@ -147,17 +104,8 @@ def matmul(
         return (
             opaque(further * a.source_step)
             if is_plain
-            else _distances(a.pixel_offsets, a.source_step, first, further)
+            else pixel_distances(a.pixel_offsets, a.source_step, first, further)
         )
-
-    @macro
-    def expect(a: Matmul, first: int, further: Tile, offset: int) -> None:
-        """Hardware does not foresee the strided lines of a tile's output; the sum hides their way."""
-        with when(a.is_far > 0):
-            for at in range(0, panel_bytes, 64):
-                places = offset + first * a.output_step + further * a.output_step + at
-                prefetch(a.output + places)
-                prefetch(select(a.residual > 0, a.residual, a.output) + places)
 
     @macro
     def initial(a: Matmul, channels: Addresses, rows: int, highs: int) -> Tile:
@@ -182,7 +130,7 @@ def matmul(
     def panel_at(weights: Addresses) -> Tile:
         if widens:
             return _by_way(weights, weights_kind, vectors)
-        return _load_panel(weights, source_kind, weights_kind, vectors)
+        return load_panel(weights, source_kind, weights_kind, vectors)
 
     def with_step(row: Tile, source: Addresses, panel: Tile) -> Tile:
         if source_kind == "bf16":
@@ -204,47 +152,6 @@ def matmul(
             )
         panel = panel_at(weights)
         return stacked([with_step(row, at, panel) for at, row in zip(sources, sums, strict=True)])
-
-    @macro
-    def finish(
-        a: Matmul,
-        sums: Tile,
-        highs: int,
-        channels: Addresses,
-        first: int,
-        further: Tile,
-        offset: Addresses,
-        count: int | None,
-    ) -> None:
-        count = None if is_plain else count
-        places = output_places(a, first, further, offset)
-        second, third = channels + a.channels_row_step, channels + 2 * a.channels_row_step
-        if output_kind == "u8":
-            store_bytes(
-                a.output + places, _requantized(a, cast("sitofp", sums, F32), second, places, "u8"), count
-            )
-            return
-        if output_kind == "steps":
-            own = quantize(
-                cast("sitofp", sums, F32), load(second, "f32", vectors), a.zero_point, a.low, a.high
-            )
-            store_rows(a.output + places, own - (a.zero_point + ROUNDER), None, pitch=a.plane_step)
-            return
-        if is_wide:
-            floats = long_sums.as_floats(a, sums, highs, channels, third)
-            store(a.output + places, narrow(_requantized(a, floats, second, places, "i16"), "i16"), count)
-            return
-        if output_kind == "i32":
-            store(a.output + places, sums, count)
-            return
-        if is_dynamic_range:
-            sums = _dequantized(
-                sums, a.row_scales + (further + first) * a.row_scales_step, channels, second, third
-            )
-        sums = choose(a.residual > 0, lambda: sums + load(a.residual + places, "f32", vectors), sums)
-        store_activated(
-            a, a.output + places, sums, lambda: load(second, "f32", vectors), count, float_pitch(a)
-        )
 
     # One row of floats waits for its own sums, so a tile for it would save nothing, and is slow to compile.
     fewest_rows = 1 if is_float else 2
@@ -327,25 +234,3 @@ def matmul(
                     tile(1, True, first, group, panel, ahead)
 
     return kernel
-
-
-def _requantized(a: Matmul, sums: Tile, scales: Addresses, places: Addresses, kind: str) -> Tile:
-    own = quantize(sums, load(scales, "f32", sums.columns), a.zero_point, a.low, a.high)
-
-    def with_residual() -> Tile:
-        # The very steps of a separate ADD, so that fusing changes no result.
-        other = (
-            load_floats(a.residual + places, kind, sums.columns) - a.residual_zero_point
-        ) * a.residual_scale
-        total = (own - (a.zero_point + ROUNDER)) * a.own_scale + other
-        return quantize(total, 1.0, a.sum_zero_point, a.sum_low, a.sum_high)
-
-    return choose(a.residual > 0, with_residual, own)
-
-
-def _dequantized(
-    sums: Tile, row_scales: Addresses, bias: Addresses, scales: Addresses, weight_sums: Addresses
-) -> Tile:
-    vectors = sums.columns
-    centred = fma(-read(row_scales + 4, "f32"), load(weight_sums, "f32", vectors), cast("sitofp", sums, F32))
-    return fma(centred * read(row_scales, "f32"), load(scales, "f32", vectors), load(bias, "f32", vectors))

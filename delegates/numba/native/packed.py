@@ -26,6 +26,7 @@ from lite.delegates.numba.native.memory import (
     steps,
     store,
 )
+from lite.delegates.numba.native.short_sums import pair_products, widened_sums, x86
 from lite.delegates.numba.native.tile import (
     F32,
     I8,
@@ -34,10 +35,8 @@ from lite.delegates.numba.native.tile import (
     Site,
     Tile,
     as_int,
-    call,
     cast,
     constant,
-    each,
     lanewise,
     reinterpreted,
     stacked,
@@ -132,14 +131,6 @@ def _walker(method: _Method, height: int) -> Callable[[PackedProduct], None]:
     return kernel
 
 
-def _x86(names: tuple[str, str], element: ir.IntType, *operands: Tile) -> Tile:
-    """An instruction by its names in AVX2 and AVX-512."""
-    lanes = Site.target.lanes
-    name = f"llvm.x86.avx2.{names[0]}" if lanes == 8 else f"llvm.x86.avx512.{names[1]}.512"
-    result = ir.VectorType(element, lanes * 32 // element.width)
-    return each(lambda *cells: call(name, result, *cells), *operands)
-
-
 def nibble_product(kind: str, unroll: int, scales_kind: str, height: int) -> Callable[[PackedProduct], None]:
     """In a word of weights, nibble n of every element of the source's size belongs to part n of the step."""
     target, lanes, vectors = Site.target, Site.target.lanes, Site.target.panel_vectors
@@ -169,18 +160,18 @@ def nibble_product(kind: str, unroll: int, scales_kind: str, height: int) -> Cal
     def looked_up(words: Tile) -> list[Tile]:
         signed = Tile([[constant(octets, [*range(8), *range(-8, 0)] * (lanes // 4))]])
         halves = (reinterpreted(part & 0x0F0F0F0F, octets) for part in (words, words >> 4))
-        return [_x86(("pshuf.b", "pshuf.b"), I8, signed, half) for half in halves]
+        return [x86(("pshuf.b", "pshuf.b"), I8, signed, half) for half in halves]
 
     def by_pairs(totals: Tile, sources: Tile, weights: Tile, scales: Tile) -> Tile:
         sums = reinterpreted(splat(0.0, totals.rows, vectors), shorts)
         for at, panel in parts(weights, looked_up):
             factors = (reinterpreted(splat(load_as(source, I32)), octets) for source in sources + at)
-            products = (_x86(("pmadd.ub.sw", "pmaddubs.w"), I16, each_row, panel) for each_row in factors)
+            products = (pair_products(each_row, panel) for each_row in factors)
             # Saturating, though it never does: LLVM would reorder plain sums, and run out of registers.
             sums = stacked(
                 [lanewise("llvm.sadd.sat", row, more) for row, more in zip(sums, products, strict=True)]
             )
-        whole = _x86(("pmadd.wd", "pmaddw.d"), I32, sums, Tile([[constant(shorts, 1)]]))
+        whole = widened_sums(sums)
         return fma(cast("sitofp", whole, F32), load_floats(scales, scales_kind, vectors), totals)
 
     method = _Method(unroll * step, unroll * line, by_pairs, "", scales_kind, QUANTIZED_ROW_HEADER)

@@ -13,22 +13,18 @@ from llvmlite import ir
 
 from lite.delegates.numba.calls.products import MASK_BITS, Matmul, Survey
 from lite.delegates.numba.native.activations import store_activated
-from lite.delegates.numba.native.arithmetic import fma, minimum, select
+from lite.delegates.numba.native.arithmetic import count_ones, fma, minimum, select, trailing_zeros
 from lite.delegates.numba.native.macro import macro
-from lite.delegates.numba.native.matmul import float_pitch, offset_of
 from lite.delegates.numba.native.memory import load, load_as, prefetch, read, steps, store, write
+from lite.delegates.numba.native.product_ends import float_pitch, offset_of
 from lite.delegates.numba.native.threads import run_calls
 from lite.delegates.numba.native.tile import (
-    I1,
     I32,
     I64,
     Site,
     Tile,
     as_int,
-    call,
     choose,
-    each,
-    lanewise,
     reinterpreted,
     side_by_side,
 )
@@ -39,16 +35,6 @@ _BLOCK_BYTES = 4 * MASK_BITS
 @macro
 def _nonzeros(address: int) -> int:
     return as_int(reinterpreted(load_as(address, ir.VectorType(I32, MASK_BITS)) != 0, I64))
-
-
-@macro
-def _ones(mask: int) -> int:
-    return as_int(lanewise("llvm.ctpop", mask))
-
-
-@macro
-def _lowest(mask: int) -> int:
-    return as_int(each(lambda cell: call("llvm.cttz.i64", I64, cell, I1(1)), mask))
 
 
 def survey() -> Callable[[Survey], None]:
@@ -62,7 +48,7 @@ def survey() -> Callable[[Survey], None]:
                     left = (a.run_bytes - at) >> 2
                     mask = _nonzeros(start + at) & ((1 << left) - 1 if left < MASK_BITS else -1)
                     write(slot, mask)
-                    total, slot = total + _ones(mask), slot + 8 * a.pixels
+                    total, slot = total + count_ones(mask), slot + 8 * a.pixels
         begin, end = (a.sparse, a.dense) if total <= a.most_nonzeros else (a.dense, a.end)
         run_calls(begin, end)
 
@@ -95,13 +81,13 @@ def sparse_matmul(panels: int) -> Callable[[Matmul], None]:
     def kernel(a: Matmul) -> None:
         for panel in range(0, a.panels, panels):
             weights, channels = a.weights + panel * a.weights_panel_step, a.channels + panel * row_bytes
-            masks, count = a.masks, a.last_lanes if panel + panels == a.panels else lanes
+            masks, count = a.findings, a.last_lanes if panel + panels == a.panels else lanes
             for run in range(a.runs):
                 offset = read(a.run_offsets + 8 * run)
                 for at in range(0, a.run_bytes, _BLOCK_BYTES):
                     rows = minimum(a.run_bytes - at, _BLOCK_BYTES) >> 2
                     is_first, is_last = (
-                        masks == a.masks,
+                        masks == a.findings,
                         run == a.runs - 1 and at + _BLOCK_BYTES >= a.run_bytes,
                     )
                     ahead = (
@@ -127,7 +113,7 @@ def sparse_matmul(panels: int) -> Callable[[Matmul], None]:
                             read(masks + 8 * pixel),
                         )
                         while mask != 0:
-                            sums = accumulate(a, sums, source, weights, _lowest(mask))
+                            sums = accumulate(a, sums, source, weights, trailing_zeros(mask))
                             mask &= mask - 1
                         if is_last:
                             finish(a, sums, channels, place, count)
