@@ -12,6 +12,7 @@ from lite.compiler.passes.layer_norm import recognise_layer_norms
 from lite.compiler.passes.padding import fold_padding
 from lite.compiler.passes.rotary import recognise_rotations
 from lite.compiler.passes.softmax_scale import fold_softmax_scales
+from lite.compiler.passes.unread_pixels import skip_unread_pixels
 from lite.compiler.passes.views import forward_views
 
 _FUSING = (
@@ -22,6 +23,7 @@ _FUSING = (
     fold_padding,
     fold_softmax_scales,
     fuse_epilogues,
+    skip_unread_pixels,
     fuse_expressions,
     forward_views,
 )
