@@ -55,6 +55,8 @@ _LOWEST = -3.4028234663852886e38
 _INFINITY = math.inf
 _PRODUCT_ROWS = 6
 _ROWS_AHEAD = 8
+_LINES_AHEAD = 4
+"""Of each value, fetched while its score is exponentiated: all of it, for the usual 64 floats."""
 
 
 def visible_runs() -> Callable[[VisibleRuns], None]:
@@ -213,7 +215,10 @@ def attend_many(kind: str) -> Callable[[Attend], None]:
                             for at in range(scores, scores + count * line, line):
                                 peaks = maximum(peaks, load(at, "f32", vectors))
                             kept, sums = exp_of_negative(before - peaks), splat(0.0, 1, vectors)
+                            ahead = values + begin * a.value_step
                             for at in range(scores, scores + count * line, line):
+                                prefetch(steps(_LINES_AHEAD) * 64 + ahead)
+                                ahead += a.value_step
                                 powers = exp_of_negative(load(at, "f32", vectors) - peaks)
                                 store(at, powers)
                                 sums = sums + powers

@@ -6,12 +6,12 @@ import dataclasses
 from collections.abc import Hashable
 
 from lite.compiler.graph import Graph
-from lite.compiler.ops.attention import Attention
+from lite.compiler.ops.attention import Attention, Cache
 from lite.compiler.ops.base import Op
 from lite.compiler.ops.elementwise import Choose, Lanewise
 from lite.compiler.ops.layers import Convolution, IntegerMatmul, NibbleProduct
 from lite.compiler.ops.movement import Copy
-from lite.compiler.values import KIND_BYTES, Value, View, ceil_div, rounded_up
+from lite.compiler.values import KIND_BYTES, Value, View, ceil_div, dense_strides, rounded_up
 from lite.delegates.numba.calls.packed import NIBBLE_STEP, nibble_source
 from lite.delegates.numba.calls.rows import QUANTIZED_ROW_HEADER
 from lite.delegates.numba.ops import (
@@ -26,6 +26,7 @@ from lite.delegates.numba.ops import (
 from lite.delegates.numba.target import Target
 
 _WIDEST_VECTOR = 16
+_QUERIES_WORTH_A_COPY = 256
 _UNPADDED = ((0, 0),) * 4
 
 
@@ -52,7 +53,9 @@ class _Stage:
             source = self._quantized(op.source, depth, nibble_source(self._target), "asymmetric", op)
             op = dataclasses.replace(op, source=source)
         elif isinstance(op, Attention):
-            op = StagedAttention(**vars(op), runs=self._visible_runs(op))
+            keys = self._compact(op.keys, op.queries.shape[2], op)
+            values = self._compact(op.values, op.output.shape[2], op)
+            op = StagedAttention(**vars(op) | {"keys": keys, "values": values}, runs=self._visible_runs(op))
         elif isinstance(op, IntegerMatmul):
             matrices, rows, columns = op.right.shape
             words = Value.new((matrices, ceil_div(rows, 2) * op.right.itemsize, columns), "i32")
@@ -102,6 +105,18 @@ class _Stage:
         output = Value.new((rows.shape[0], QUANTIZED_ROW_HEADER // KIND_BYTES[kind] + depth), kind)
         stage = QuantizeRows(source=rows, symmetry=symmetry, output=output)
         return self._once((rows, depth, kind, symmetry), stage, reader)
+
+    def _compact(self, cache: Cache, columns: int, op: Attention) -> Cache:
+        """Rows that lie between those of other heads crowd into a few sets of the CPU's caches."""
+        is_read_often = op.queries.shape[1] >= max(_QUERIES_WORTH_A_COPY, op.length // 2)
+        if not is_read_often or cache.column_stride != 1 or cache.position_stride <= columns:
+            return cache
+        # Matrices that share their keys share the copy.
+        shape = (*(count if stride else 1 for count, stride in cache.starts), op.length, columns)
+        view = View(cache.value, shape, (*(stride for _, stride in cache.starts), cache.position_stride, 1))
+        copy = self._once(view, Copy.of(view, cache.value.similar(*shape)), op)
+        starts = zip(cache.starts, dense_strides(shape), strict=False)
+        return Cache(copy, tuple((count, stride and dense) for (count, stride), dense in starts), columns, 1)
 
     def _visible_runs(self, op: Attention) -> Value | None:
         if op.mask is None:
