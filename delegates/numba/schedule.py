@@ -24,7 +24,7 @@ _LONGEST_CHAIN = 10
 _BARRIER_CYCLES = 2500
 """What sharing a step costs: meeting at its end, and results that are then in another core's cache."""
 _CALL_CYCLES = 150
-_BAND_CYCLES = 800
+_BAND_CYCLES = 2500
 _EXCHANGED_BYTES_PER_CYCLE = 3
 """From another core's cache."""
 _NEAR_BYTES_PER_CYCLE = 48
