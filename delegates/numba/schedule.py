@@ -16,7 +16,7 @@ from typing import NamedTuple
 from lite.compiler.ops.base import merged_nodes
 from lite.delegates.numba.batches import chains_by_image, emit_by_image
 from lite.delegates.numba.chains import Chain, split
-from lite.delegates.numba.emit.primitive import Primitive
+from lite.delegates.numba.emit.primitive import Extent, Primitive
 from lite.delegates.numba.emitter import Emitter
 from lite.delegates.numba.target import core_cache_bytes, has_unequal_cores
 
@@ -30,6 +30,8 @@ _EXCHANGED_BYTES_PER_CYCLE = 3
 _NEAR_BYTES_PER_CYCLE = 48
 _FAR_BYTES_PER_CYCLE = 12
 """From beyond the core's own cache."""
+_WEIGHT_BYTES_PER_CYCLE = 6
+"""Those of a large model come from memory."""
 _SHORTEST_TASK_CYCLES = 100_000
 """Of those that are cut only to balance the threads."""
 _LONG_STEP_CYCLES, _LEAST_GAIN_OF_LONG_STEP = 1e8, 0.05
@@ -171,11 +173,15 @@ def _best_step(chain: Sequence[Primitive], threads: int) -> Step:
 
 
 def _by_rows(chain: Sequence[Primitive], costs: Sequence[float], weights: int, tasks: int) -> Step:
-    last, cache = chain[-1], core_cache_bytes()
-    start, stop = split(0, last.rows, tasks)[-1]
-    rows = Chain(chain)
-    needed = [(0, p.rows) for p in chain] if tasks == 1 and len(chain) == 1 else rows.rows_needed(start, stop)
-    compute = sum(cost * (b - a) / p.rows for p, cost, (a, b) in zip(chain, costs, needed, strict=True))
+    last, cache, rows = chain[-1], core_cache_bytes(), Chain(chain)
+
+    def share(start: int, stop: int) -> tuple[float, int, int, list[Extent]]:
+        needed = [(start, stop)] if len(chain) == 1 else rows.rows_needed(start, stop)
+        parts = zip(chain, costs, needed, strict=True)
+        return sum(cost * (b - a) / p.rows for p, cost, (a, b) in parts), start, stop, needed
+
+    # The last task has the most rows, but may have less to compute: the image ends where its windows reach.
+    compute, start, stop, needed = max(itertools.starmap(share, split(0, last.rows, tasks)[-2:]))
     windows = sum(p.row_start(b) - p.row_start(a) for p, (a, b) in zip(chain[:-1], needed, strict=False))
     bands = min(max(math.ceil(windows / (cache * _BAND_SHARE)), 1), stop - start)
     far_bytes = weights * (1 if weights <= cache / 2 else bands)
@@ -192,8 +198,9 @@ def _by_rows(chain: Sequence[Primitive], costs: Sequence[float], weights: int, t
 def _by_columns(primitive: Primitive, cost: float, weights: int, shares: Sequence[int], tasks: int) -> Step:
     cuts = _column_cuts(shares, tasks)
     share = max(sum(shares[a:b]) for a, b in itertools.pairwise(cuts)) / sum(shares)
-    # Each thread reads all of the input, and the next step finds its rows spread over the cores.
-    exchanged = (primitive.inputs[0].nbytes + primitive.output.nbytes * share) * (1 - share)
+    # Each thread reads all rows of the input, and the next step finds its rows spread over the cores.
+    read = primitive.inputs[0].nbytes * (share if primitive.has_own_inputs else 1)
+    exchanged = (read + primitive.output.nbytes * share) * (1 - share)
     cycles = (
         _with_traffic(cost * share, weights * share)
         + exchanged / _EXCHANGED_BYTES_PER_CYCLE
@@ -212,7 +219,7 @@ def _column_cuts(shares: Sequence[int], tasks: int) -> list[int]:
 
 def _with_traffic(compute: float, far_bytes: float) -> float:
     """Prefetching hides most of the shorter behind the longer."""
-    traffic = far_bytes / _FAR_BYTES_PER_CYCLE
+    traffic = far_bytes / _WEIGHT_BYTES_PER_CYCLE
     return max(compute, traffic) + min(compute, traffic) / 8
 
 

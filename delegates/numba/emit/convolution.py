@@ -40,6 +40,7 @@ class ConvolutionRows(LayerRows):
         )
         self.weight_bytes = channels * taps * KIND_BYTES[weights_kind(op)]
         self.column_shares = [1] * op.groups if op.groups > 1 else widths
+        self.has_own_inputs = op.groups > 1
         self._row_pixels = self._pixels // self.rows
         self._source_step, self._output_step = depth * op.groups * itemsize, channels * op.output.itemsize
         self._image_bytes = op.source.nbytes // images

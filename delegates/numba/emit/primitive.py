@@ -26,6 +26,8 @@ class Primitive:
     """What every range of rows reads again."""
     column_shares: Sequence[int] = ()
     """The sizes of the slices that the work can also be cut into, across the rows."""
+    has_own_inputs = False
+    """Whether each of those reads only its own part of every row."""
 
     def __init__(self, op: Op, rows: int, cycles: float) -> None:
         self.op, self.output, self.inputs = op, op.output, op.inputs
