@@ -20,8 +20,8 @@ from lite.schema import Array
 
 _FEWEST_VECTORS = 2
 """Of channels. With fewer, the transforms cost more than they save."""
-_FEWEST_TILES = {"f32": 12, "u8": 24}
-"""With fewer, the time goes into reading the transformed weights, which are larger: bytes twice over."""
+_FEWEST_TILES = 12
+"""With fewer, the time goes into reading the transformed weights, which are larger."""
 
 
 def suits_winograd(layer: Convolution, target: Target) -> bool:
@@ -43,8 +43,16 @@ def suits_winograd(layer: Convolution, target: Target) -> bool:
 def _stays_exact(layer: Convolution, side: int) -> bool:
     """For bytes: whether the filters fit 16 bits, and 32 bits hold the sums times the gain's power of two."""
     gain, is_small = WINOGRAD_FORMS["u8", side].gain ** 2, layer.weights.fits_bytes
-    largest_sum = 9 * layer.weights.shape[3] * 128 * (128 if is_small else 255)
-    return largest_sum * (gain & -gain) < 2**31 and (is_small or side == 2)
+    if side > 2 and not is_small:
+        return False
+    most_weight = 2**31 / (128 * (gain & -gain))
+    if 9 * layer.weights.shape[3] * (128 if is_small else 255) < most_weight:
+        return True
+    if "heaviest filter" not in layer.notes:
+        layer.notes["heaviest filter"] = int(
+            np.abs(layer.weights.load(), dtype=np.int16).sum((1, 2, 3)).max()
+        )
+    return bool(layer.notes["heaviest filter"] < most_weight)
 
 
 def use_winograd(graph: Graph, target: Target) -> None:
@@ -53,9 +61,9 @@ def use_winograd(graph: Graph, target: Target) -> None:
         side = 0
         if isinstance(layer, Convolution) and suits_winograd(layer, target):
             assert layer.epilogue.residual is None and layer.epilogue.activation == Activation.PLAIN
-            side = _tile_side(layer)
-            if layer.weights.key is not None:
-                side = graph.choices.setdefault(layer.weights.key, side)
+            side = graph.choices[key] if (key := layer.weights.key) in graph.choices else _tile_side(layer)
+            if key is not None:
+                graph.choices[key] = side
         ops.extend(_transformed(layer, side) if side and isinstance(layer, Convolution) else [layer])
     graph.ops = ops
 
@@ -64,7 +72,7 @@ def _tile_side(layer: Convolution) -> int:
     batch, height, width, _ = layer.output.shape
     for side in (4, 2) if layer.source.kind == "f32" or _stays_exact(layer, 4) else (2,):
         tiles = ceil_div(height, side) * ceil_div(width, side)
-        if batch * tiles >= _FEWEST_TILES[layer.source.kind] and tiles * (side + 2) ** 2 < 6 * height * width:
+        if batch * tiles >= _FEWEST_TILES and tiles * (side + 2) ** 2 < 6 * height * width:
             return side
     return 0
 

@@ -11,6 +11,7 @@ from support.native import assert_identical, checked_primitives, open_native, pr
 from support.networks import Net
 
 TRANSFORMED = ["WinogradInput", "Convolution", "WinogradOutput"]
+WITHOUT_BYTE_DOT = "avx2" if "avx2" in (each.name for each in runnable_targets()) else "portable"
 
 
 @pytest.mark.parametrize(
@@ -78,11 +79,28 @@ def test_bytes_give_the_very_result_of_the_direct_method(kind, zero_point, depth
     x[1, ::2, ::2], weights[4, ::2, ::2], weights[4, 1] = lowest, lowest, lowest + 255
     operands = quantized(x, 1.0, lowest + 99), constant(quantized(weights, 1.0, zero_point))
     bias = constant(quantized(rng.integers(-(10**5), 10**5, 32).astype(np.int32), 1.0))
-    target = "avx2" if "avx2" in (each.name for each in runnable_targets()) else "portable"
     for scale in (2000.0 * depth, 100.0 * depth**0.5):
         case = single("CONV_2D", *operands, bias, padding="SAME", quantization=(scale, lowest + 120))
         with recorded_steps() as steps, guarded_memory():
-            actual = case.run(open_native(case.model, target=target))
+            actual = case.run(open_native(case.model, target=WITHOUT_BYTE_DOT))
         assert max(getattr(part.op, "side", 0) for step in steps for part in step.chain) == side
         with mock.patch.object(backend, "use_winograd"):
-            assert_identical(actual, case.run(open_native(case.model, target=target)))
+            assert_identical(actual, case.run(open_native(case.model, target=WITHOUT_BYTE_DOT)))
+
+
+@pytest.mark.parametrize(("heaviest", "side"), [(2**18 - 1, 4), (2**18, 2)])
+def test_deep_layers_of_bytes_have_large_tiles_while_their_weights_keep_the_sums_in_range(heaviest, side):
+    rng = np.random.default_rng(0)
+    x, weights = random_array(rng, (1, 14, 14, 256), "int8"), random_array(rng, (16, 3, 3, 256), "int8")
+    x[0, :7] = -128
+    filled = np.diff(np.minimum(np.arange(9 * 256 + 1) * 127, heaviest)).reshape(3, 3, 256)
+    weights[0], weights[1] = filled, -filled
+    operands = quantized(x, 1.0, 0), constant(quantized(weights, 1.0, 0))
+    bias = constant(quantized(np.zeros(16, np.int32), 1.0))
+    case = single("CONV_2D", *operands, bias, padding="SAME", quantization=(2.0**19, 0))
+    with recorded_steps() as steps:
+        actual = case.run(open_native(case.model, target=WITHOUT_BYTE_DOT))
+    assert max(getattr(part.op, "side", 0) for step in steps for part in step.chain) == side
+    assert actual[0][0, 3, 3, :2].tolist() == [-64, 64]
+    with mock.patch.object(backend, "use_winograd"):
+        assert_identical(actual, case.run(open_native(case.model, target=WITHOUT_BYTE_DOT)))
