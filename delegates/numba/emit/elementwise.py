@@ -147,10 +147,11 @@ class ElementwiseRows(Primitive):
             first = code.workspace(4 * _BLOCK_SIZE * self._registers) + 4 * _BLOCK_SIZE * register
             words[register] = (first, 4 * pitch, 0)
         gapped = {x for x, (_, step) in places.items() if step != pitch * (x not in self._scalars)}
-        instructions = []
+        instructions, own_kinds = [], frozenset(x.kind for x in places)
         for opcode, kind, output, operands, parameters in self._program:
             x, y = operands[0], operands[-1]
-            head = (_kernels(code, opcode)[kind], 0, 0, 0, 0, pitch * gapped.isdisjoint((output, x, y)))
+            kernel = _kernels(code, opcode, own_kinds)[kind]
+            head = (kernel, 0, 0, 0, 0, pitch * gapped.isdisjoint((output, x, y)))
             fields: list[Any] = [*head, *words[output], *words[x], *words[y], *parameters]
             instructions.append(calls.Instruction(*fields))
         address = code.instruction_list(instructions)
@@ -158,12 +159,13 @@ class ElementwiseRows(Primitive):
         code.call(calls.ELEMENTWISE, (), arguments)
 
 
-def _kernels(code: Emitter, opcode: Opcode) -> dict[str, int]:
-    """All kinds are compiled together: which one is needed depends on shapes, which a resize changes."""
+def _kernels(code: Emitter, opcode: Opcode, own_kinds: frozenset[str]) -> dict[str, int]:
+    """Floats, scalars and the op's own kinds are compiled together: a resize changes which is needed."""
     return code.once(
-        opcode,
+        (opcode, own_kinds),
         lambda: {
             kind: code.kernel(calls.INSTRUCTION, (opcode.name, kind))
             for kind in calls.instruction_kinds(opcode)
+            if kind in ("f32", "scalar", *own_kinds)
         },
     )

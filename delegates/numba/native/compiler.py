@@ -6,9 +6,10 @@ code for several targets, LLVM runs once, and loading the result needs no Numba.
 
 from __future__ import annotations
 
+import functools
 import importlib
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -16,7 +17,9 @@ from llvmlite import ir
 from numba.core import compiler, types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
+from numba.core.typing import Context
 
+from lite.collector import collector_paused
 from lite.delegates.numba.calls.declaration import Kernel
 from lite.delegates.numba.native.tile import I64, Site
 from lite.delegates.numba.target import BFLOAT_FEATURE, Target
@@ -45,6 +48,23 @@ class _Modules:
         assert library.name == "nrt", f"kernels may call only macros, not {library.name}"
 
 
+class _Typing(Context):  # type: ignore[misc]
+    """Numba types each call again on every pass over a kernel, by trying all of a function's templates."""
+
+    def __init__(self) -> None:
+        self._signatures: dict[Hashable, Any] = {}
+        super().__init__()
+
+    def resolve_function_type(self, func: Any, args: Any, kws: Any) -> Any:
+        key = (Site.target, func, tuple(args), tuple(dict(kws).items()))
+        if self._signatures.get(key) is None:
+            self._signatures[key] = super().resolve_function_type(func, args, kws)
+        return self._signatures[key]
+
+
+_typing_context = functools.cache(_Typing)
+
+
 def _target_machine(kernel: Kernel, target: Target) -> Any:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
@@ -65,7 +85,7 @@ def _target_machine(kernel: Kernel, target: Target) -> Any:
 
 def object_code(kernel: Kernel, target: Target, symbol: str) -> bytes:
     """An object file that defines ``void symbol(arguments *)``."""
-    with global_compiler_lock:
+    with global_compiler_lock, collector_paused():
         machine = _target_machine(kernel, target)
         return bytes(machine.emit_object(_optimised(kernel, target, symbol, machine)))
 
@@ -109,7 +129,7 @@ def _lower(function: Callable[[Any], None], symbol: str, modules: _Modules) -> N
     flags.error_model, flags.nrt, flags.no_rewrites = "numpy", False, True
     context = cpu_target.target_context
     result = compiler.compile_extra(
-        cpu_target.typing_context, context, function, (record_type,), types.none, flags, {}, library=modules
+        _typing_context(), context, function, (record_type,), types.none, flags, {}, library=modules
     )
 
     module = modules.create_ir_module("entry")

@@ -6,6 +6,7 @@ They share the plain kernel's weights, and lay each panel out anew before its pi
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 from llvmlite import ir
 
@@ -31,12 +32,13 @@ from lite.delegates.numba.native.tile import (
     I32,
     Site,
     Tile,
-    as_int,
     cast,
     choose,
+    folded,
     reinterpreted,
     shuffle,
     stacked,
+    switch,
 )
 
 _FINDINGS, _OUTLIER, _ROW_END = offsets_in(Findings), offsets_in(Outlier), offsets_in(RowEnd)
@@ -89,11 +91,6 @@ def sifted_matmul(output_kind: str) -> Callable[[Matmul], None]:
 
         return choose(is_moved, moved_back, sums)
 
-    @macro
-    def after(a: Matmul, sources: Tile) -> int:
-        return as_int(sources[-1]) + a.source_step
-
-    @macro
     def accumulate(sums: Tile, sources: Tile, weights: int, is_signed: bool, group_words: int) -> Tile:
         """`GROUP_BYTES` of each source."""
         shorts: list[Tile] = []
@@ -107,6 +104,20 @@ def sifted_matmul(output_kind: str) -> Callable[[Matmul], None]:
                 sums, shorts = in_order(sums + widened_sums(stacked(shorts))), []
         return sums
 
+    @macro
+    def added_up(a: Matmul, sums: Tile, sources: Tile, panel: int, ahead: int, turns: int, way: int) -> Tile:
+        """`way` is the words of a group, negated for a signed source."""
+        next_rows = sources[-1] + a.source_step
+
+        def turn(way: int, sums: Tile, number: int) -> Tile:
+            prefetch(ahead + number * a.prefetch_step)
+            prefetch(next_rows + number * (height * GROUP_BYTES))
+            weights = panel + number * (LONGEST_GROUP * line)
+            return accumulate(sums, sources + number * GROUP_BYTES, weights, way < 0, abs(way))
+
+        loops = {each: partial(folded, sums, turns, partial(turn, each)) for each in (4, 2, -4, -2, -1)}
+        return switch(way, loops, partial(folded, sums, turns, partial(turn, 1)))
+
     def kernel(a: Matmul) -> None:
         outliers = a.findings + _FINDINGS_BYTES
         half = read(a.findings + _FINDINGS.outliers) * (_OUTLIER_BYTES // 2)
@@ -116,25 +127,15 @@ def sifted_matmul(output_kind: str) -> Callable[[Matmul], None]:
         )
         shift, laid_out = read(a.findings + _FINDINGS.shift), read(a.findings + _FINDINGS.panel)
         pairs, is_moved = a.runs * a.run_bytes >> 2, is_signed | shift != 0
-        depth = 2 * pairs + GROUP_BYTES - 1 & -GROUP_BYTES
+        turns = (2 * pairs + GROUP_BYTES - 1) // GROUP_BYTES
 
         def prepare(weights: int, kind: str) -> None:
-            for word in range(depth >> 2):  # past the end the source is 0, so any weights will do
+            for word in range(turns * LONGEST_GROUP):  # past the end the source is 0, so any weights will do
                 first = weights + minimum(2 * word, pairs - 1) * a.weights_step
                 second = weights + minimum(2 * word + 1, pairs - 1) * a.weights_step
                 lay_out(first, second, kind, shift, laid_out + word * line)
             for outlier in range(outliers, outliers + half, _OUTLIER_BYTES):
                 mend(a, weights, kind, outlier, half)
-
-        def added_up(sums: Tile, sources: Tile, ahead: int, is_signed: bool, group_words: int) -> Tile:
-            at, weights, following = 0, laid_out, after(a, sources)
-            while True:
-                prefetch(ahead)
-                prefetch(following + height * at)
-                sums = accumulate(sums, sources + at, weights, is_signed, group_words)
-                at, weights, ahead = at + GROUP_BYTES, weights + LONGEST_GROUP * line, ahead + a.prefetch_step
-                if at == depth:
-                    return sums
 
         last = a.pixels - height
         for first in range(0, a.pixels, height):
@@ -154,20 +155,10 @@ def sifted_matmul(output_kind: str) -> Callable[[Matmul], None]:
                 sums = initial(a, channels, weight_sums, first, sources, is_moved)
                 clear(a, first - height)  # not its own, which the last tile may overlap
                 expect(a, first, further, offset)
-                if is_signed:
-                    if group_words == 4:
-                        sums = added_up(sums, sources, ahead, True, 4)
-                    elif group_words == 2:
-                        sums = added_up(sums, sources, ahead, True, 2)
-                    else:
-                        sums = added_up(sums, sources, ahead, True, 1)
-                elif group_words == 4:
-                    sums = added_up(sums, sources, ahead, False, 4)
-                elif group_words == 2:
-                    sums = added_up(sums, sources, ahead, False, 2)
-                else:
-                    sums = added_up(sums, sources, ahead, False, 1)
-                ahead += a.prefetch_step * (depth // GROUP_BYTES)
+                sums = added_up(
+                    a, sums, sources, laid_out, ahead, turns, -group_words if is_signed else group_words
+                )
+                ahead += a.prefetch_step * turns
                 finish(a, sums, 0, channels, first, further, offset, count)
             clear(a, last)
 

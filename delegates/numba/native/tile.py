@@ -11,6 +11,7 @@ Python cannot branch on it: use `when`, `either`, `choose` or `switch`.
 from __future__ import annotations
 
 import contextlib
+import itertools
 import operator
 import typing
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -266,6 +267,22 @@ def counting(first: int, end: int, step: int) -> Iterator[int]:
     number.add_incoming(following.only, builder.block)
     builder.cbranch((following == end).only, after, body)
     builder.position_at_end(after)
+
+
+def folded(start: Tile, count: int, turn: Callable[[Tile, int], Tile]) -> Tile:
+    """A real loop that takes a tile through `turn` with each number below `count`, which is not 0."""
+    before, phis = Site.builder.block, []
+
+    def carried(cell: Cell) -> Any:
+        phis.append(phi := Site.builder.phi(cell.type))
+        phi.add_incoming(cell, before)
+        return phi
+
+    with counting(0, count, 1) as number:
+        result = turn(each(carried, start), number)
+        for phi, cell in zip(phis, itertools.chain(*result.cells), strict=True):
+            phi.add_incoming(cell, Site.builder.block)
+    return result
 
 
 def choose(condition: bool, then: Callable[[], Numbers], otherwise: Numbers) -> Numbers:
