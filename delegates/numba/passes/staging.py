@@ -55,7 +55,8 @@ class _Stage:
         elif isinstance(op, Attention):
             keys = self._compact(op.keys, op.queries.shape[2], op)
             values = self._compact(op.values, op.output.shape[2], op)
-            op = StagedAttention(**vars(op) | {"keys": keys, "values": values}, runs=self._visible_runs(op))
+            op = dataclasses.replace(op, keys=keys, values=values)
+            op = StagedAttention(**vars(op), runs=self._visible_runs(op))
         elif isinstance(op, IntegerMatmul):
             matrices, rows, columns = op.right.shape
             words = Value.new((matrices, ceil_div(rows, 2) * op.right.itemsize, columns), "i32")
