@@ -4,11 +4,20 @@ import numpy as np
 import pytest
 
 from lite import GraphBuilder
+from lite.delegates.numba.passes import staging
 from lite.delegates.numba.target import TARGETS, runnable_targets
 from support import oracle
 from support.attention import check_attention, random_attention
 from support.cases import assert_close
-from support.native import assert_identical, open_native, output_of, primitive_names, start_python
+from support.native import (
+    assert_identical,
+    checked_primitives,
+    open_native,
+    output_of,
+    primitive_names,
+    recorded_steps,
+    start_python,
+)
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -113,3 +122,27 @@ def test_the_custom_operator_gets_the_same_op(options, mask):
     result = g.custom("odml.scaled_dot_product_attention", *map(g.input, shapes), options=options)
     inputs = [rng.normal(size=shape).astype(np.float32) for shape in shapes]
     assert "Attention" in primitive_names(g.build(result), *inputs)
+
+
+def test_heads_that_many_queries_read_are_gathered_first_and_give_the_same_result(monkeypatch):
+    gathered = 0
+    for seed in range(60):
+        model, inputs = random_attention(seed, rows=16, length=24)
+        results, copies = [], []
+        for fewest in (1, 10**6):
+            monkeypatch.setattr(staging, "_QUERIES_WORTH_A_COPY", fewest)
+            with recorded_steps() as steps:
+                results.append(oracle.run(open_native(model), *inputs))
+            copies.append(sum(part.op.name == "Copy" for step in steps for part in step.chain))
+        assert_identical(*results)
+        gathered += copies[0] > copies[1]
+    assert gathered >= 10
+
+
+def test_keys_that_a_batch_shares_are_gathered_once():
+    rng, g = np.random.default_rng(0), GraphBuilder()
+    shapes = [(3, 256, 2, 8), (1, 19, 2, 8), (1, 19, 2, 4)]
+    model = g.build(g.custom("odml.scaled_dot_product_attention", *map(g.input, shapes), options={}))
+    ops = checked_primitives(model, *(rng.normal(size=shape).astype(np.float32) for shape in shapes))
+    (attention,) = (op for op in ops if op.name == "Attention")
+    assert (attention.keys.position_stride, attention.keys.value.size) == (8, 19 * 2 * 8)

@@ -37,13 +37,24 @@ def test_the_last_block_of_a_stage_computes_only_what_the_next_stage_reads(schem
         lambda net, y: net.conv(y, 4, stride=3),
         lambda net, y: net.conv(y, 4, 2, stride=2),
         lambda net, y: net.conv(net.reshape(y, 1, 8, 6, 4), 4, stride=2),
-        lambda net, y: net.conv(net.pad(y, [[0, 0], [1, 0], [0, 0], [0, 0]]), 4, stride=2),
     ],
 )
 def test_pixels_that_anyone_else_wants_are_computed(other):
     net = Net()
     y = net.conv(net.input(1, 6, 8, 3), 4, 3)
     assert computed_sides(*net.build(net.conv(y, 4, stride=2), other(net, y)))[0] == (6, 8)
+
+
+@pytest.mark.parametrize(
+    "reader",
+    [
+        lambda net, y: net.conv(net.pad(y, [[0, 0], [1, 0], [0, 0], [0, 0]]), 4, stride=2),
+        lambda net, y: net.binary("ADD", net.conv(y, 16, stride=2), net.reshape(y, 1, 3, 4, 16)),
+    ],
+)
+def test_so_are_those_of_a_layer_that_pads_them_or_adds_them_to_its_result(reader):
+    net = Net()
+    assert computed_sides(*net.build(reader(net, net.conv(net.input(1, 6, 8, 3), 4, 3))))[0] == (6, 8)
 
 
 def test_a_layer_that_quantizes_on_the_fly_sees_the_whole_range():
