@@ -58,6 +58,8 @@ class Attend(NamedTuple):
     value_depth_step: int
     mask: int
     mask_starts: int
+    is_masked: int
+    """If not, the mask is all zeros."""
     is_mask_shared: int
     """Whether all queries of a matrix have the same row of the mask."""
     runs: int

@@ -147,6 +147,7 @@ class AttentionTiles(Primitive):
             *cache(op.values),
             mask,
             _starts(code, starts, 4) + 8 * row,
+            op.mask is not None,
             is_shared,
             runs,
             runs_step,

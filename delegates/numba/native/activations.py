@@ -65,12 +65,19 @@ def exp(x: Tile) -> Tile:
     return (rest + 1.0) * _power_of_two(half) * _power_of_two(n - half)
 
 
+def _exp_in_parts(x: Tile, sign: float) -> tuple[Tile, Tile]:
+    """Two factors of e**(sign x), for |x| <= 88. The second is a power of two."""
+    factor, biased = sign / math.log(2), ROUNDER + 127
+    shifted = fma(x, factor, biased)
+    fraction = polynomial(fma(x, factor, biased - shifted), _EXP2)
+    return fraction, cast("bitcast", cast("bitcast", shifted, I32) << 23, F32)
+
+
 @macro
 def exp_of_negative(x: Tile) -> Tile:
     """Quicker, for x <= 0. It gives exactly 0 once the result would be denormal."""
-    n, rest = _reduced(maximum(x, -88.0))
-    scale = _power_of_two(n)
-    return fma(rest, scale, scale)
+    fraction, power = _exp_in_parts(maximum(x, -88.0), 1.0)
+    return fraction * power
 
 
 def _expm1_of_negative(x: Tile) -> Tile:
@@ -81,10 +88,7 @@ def _expm1_of_negative(x: Tile) -> Tile:
 
 def logistic(x: Tile) -> Tile:
     """At the clamp, the quotient is denormal and so counts as 0."""
-    x, biased = clamp(x, -88.0, 88.0), ROUNDER + 127
-    shifted = fma(x, -1 / math.log(2), biased)
-    fraction = polynomial(fma(x, -1 / math.log(2), biased - shifted), _EXP2)
-    return 1.0 / fma(fraction, cast("bitcast", cast("bitcast", shifted, I32) << 23, F32), 1.0)
+    return 1.0 / fma(*_exp_in_parts(clamp(x, -88.0, 88.0), -1.0), 1.0)
 
 
 def tanh(x: Tile) -> Tile:

@@ -34,7 +34,7 @@ from lite.delegates.numba.native.arithmetic import (
     rows_from,
     select,
 )
-from lite.delegates.numba.native.macro import macro
+from lite.delegates.numba.native.macro import inlined, macro, opaque
 from lite.delegates.numba.native.memory import (
     first_lanes,
     load,
@@ -48,12 +48,12 @@ from lite.delegates.numba.native.memory import (
     write,
 )
 from lite.delegates.numba.native.movement import transposed
-from lite.delegates.numba.native.tile import F32, Operand, Site, Tile, as_tile, each, shuffle, stacked
+from lite.delegates.numba.native.tile import F32, Operand, Site, Tile, as_tile, each, folded, shuffle, stacked
 
 _LOWEST = -3.4028234663852886e38
 """Where a row's peak starts. From minus infinity, a score that is masked by it would give a NaN."""
 _INFINITY = math.inf
-_PRODUCT_ROWS = 6
+_PRODUCT_ROWS, _FEW_PRODUCT_ROWS = 6, 4
 _ROWS_AHEAD = 8
 _LINES_AHEAD = 4
 """Of each value, fetched while its score is exponentiated: all of it, for the usual 64 floats."""
@@ -113,6 +113,13 @@ def _is_doubtful(peaks: Tile, runs: int) -> Tile:
     return across_lanes("max", sizes) > read(runs, "f32") * (-1 / MARGIN)
 
 
+@inlined
+def _in_full_tiles(count: int) -> int:
+    """How many of so many rows: up to two lower tiles waste less on the rest than a full one would."""
+    left = count % _PRODUCT_ROWS
+    return count - left - (_PRODUCT_ROWS if 0 < left <= 2 and count > _PRODUCT_ROWS else 0)
+
+
 def attend_many(kind: str) -> Callable[[Attend], None]:
     """Each lane has a query, so keys and values are read as scalars, and the softmax stays within lanes.
 
@@ -123,9 +130,15 @@ def attend_many(kind: str) -> Callable[[Attend], None]:
     tile_rows, line, is_narrow = lanes * vectors, 4 * lanes * vectors, kind != "f32"
 
     @macro
-    def accumulate(sums: Tile, scalars: Tile, lines: int) -> Tile:
-        panel = load(lines, "f32", vectors)
-        return stacked([fma(read(at, "f32"), panel, row) for at, row in zip(scalars, sums, strict=True)])
+    def product(scalars: Tile, step: int, lines: int, count: int) -> Tile:
+        def turn(sums: Tile, number: int) -> Tile:
+            panel, rows = (
+                load(lines + number * line, "f32", vectors),
+                scalars + opaque(as_tile(number * step)),
+            )
+            return stacked([fma(read(at, "f32"), panel, row) for at, row in zip(rows, sums, strict=True)])
+
+        return folded(splat(0.0, scalars.rows, vectors), count, turn)
 
     @macro
     def square_at(rows: Tile) -> Tile:
@@ -136,6 +149,7 @@ def attend_many(kind: str) -> Callable[[Attend], None]:
         results = queries + line * ((a.depth + lanes - 1) & -lanes)
         scores = results + line * ((a.width + lanes - 1) & -lanes)
         floats = scores + line * MANY_BLOCK
+        has_terms = a.is_masked or a.squash != 0  # without, the queries take the scale
 
         def as_floats(
             source: int, step: int, depth_step: int, count: int, depth: int
@@ -153,18 +167,15 @@ def attend_many(kind: str) -> Callable[[Attend], None]:
                     )
             return (floats, pitch, 4) if by_key else (floats, 4, pitch)
 
-        def product(scalars: Tile, step: int, lines: int, count: int) -> Tile:
-            sums, at = splat(0.0, _PRODUCT_ROWS, vectors), 0
-            for place in range(lines, lines + count * line, line):
-                sums = accumulate(sums, scalars + at, place)
-                at += step
-            return sums
-
         def score(keys: int, count: int) -> None:
             source, step, depth_step = as_floats(keys, a.key_step, a.key_depth_step, count, a.depth)
-            for key in range(0, count, _PRODUCT_ROWS):
-                chosen = rows_from(key, _PRODUCT_ROWS, count)
+            rest = _in_full_tiles(count)
+            for key in range(0, rest, _PRODUCT_ROWS):
+                chosen = steps(_PRODUCT_ROWS) + key
                 store(chosen * line + scores, product(chosen * step + source, depth_step, queries, a.depth))
+            for key in range(rest, count, _FEW_PRODUCT_ROWS):
+                last = rows_from(key, _FEW_PRODUCT_ROWS, count)
+                store(last * line + scores, product(last * step + source, depth_step, queries, a.depth))
             if a.squash != 0:
                 for at in range(scores, scores + count * line, 4 * lanes):
                     store(at, _squashed(a, load(at)))
@@ -183,13 +194,19 @@ def attend_many(kind: str) -> Callable[[Attend], None]:
 
         def mix(values: int, count: int, kept: Tile) -> None:
             source, step, depth_step = as_floats(values, a.value_step, a.value_depth_step, count, a.width)
-            for column in range(0, a.width, _PRODUCT_ROWS):
-                chosen = rows_from(column, _PRODUCT_ROWS, a.width)
+
+            def add(chosen: Tile) -> None:
                 places, sums = (
                     chosen * line + results,
                     product(chosen * depth_step + source, step, scores, count),
                 )
                 store(places, fma(load(places, "f32", vectors), kept, sums))
+
+            rest = _in_full_tiles(a.width)
+            for column in range(0, rest, _PRODUCT_ROWS):
+                add(steps(_PRODUCT_ROWS) + column)
+            for column in range(rest, a.width, _FEW_PRODUCT_ROWS):
+                add(rows_from(column, _FEW_PRODUCT_ROWS, a.width))
 
         for matrix in range(a.matrices):
             keys = a.keys + read(a.key_starts + 8 * matrix)
@@ -200,7 +217,7 @@ def attend_many(kind: str) -> Callable[[Attend], None]:
                     sources = (rows_from(vector * lanes, lanes, rows) + first) * (4 * a.depth) + a.queries
                     for at in range(0, a.depth, lanes):
                         places = (steps(lanes) + at) * line + (queries + 4 * lanes * vector)
-                        store(places, square_at(sources + 4 * at))
+                        store(places, square_at(sources + 4 * at) * (1.0 if has_terms else a.scale))
                 runs = a.runs + matrix * a.matrix_runs_step + tile * a.runs_step
                 while True:
                     peaks, totals = splat(_LOWEST, 1, vectors), splat(0.0, 1, vectors)
@@ -211,7 +228,8 @@ def attend_many(kind: str) -> Callable[[Attend], None]:
                         for begin in range(read(run, "i32"), end, MANY_BLOCK):
                             count, before = minimum(end - begin, MANY_BLOCK), peaks
                             score(keys + begin * a.key_step, count)
-                            add_mask(a.mask + 4 * begin, a.mask_starts + 8 * first, rows, count)
+                            if has_terms:
+                                add_mask(a.mask + 4 * begin, a.mask_starts + 8 * first, rows, count)
                             for at in range(scores, scores + count * line, line):
                                 peaks = maximum(peaks, load(at, "f32", vectors))
                             kept, sums = exp_of_negative(before - peaks), splat(0.0, 1, vectors)
