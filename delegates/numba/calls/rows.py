@@ -19,6 +19,7 @@ class Rows(NamedTuple):
 
 
 SOFTMAX = Family("rows.softmax", Rows)
+HADAMARD = Family("hadamard.hadamard", Rows)
 ARG_MAX = Family("rows.arg_max", Rows, lambda _: combinations(IMAGE_KINDS, INDEX_KINDS))
 REDUCE_ROWS = Family("rows.reduce_rows", Rows, lambda _: _REDUCTIONS)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from lite.compiler.ops.base import Unary
-from lite.compiler.ops.rows import ArgMax, LayerNorm, Reduce, RmsNorm, Softmax
+from lite.compiler.ops.rows import ArgMax, Hadamard, LayerNorm, Reduce, RmsNorm, Softmax
 from lite.compiler.values import ceil_div
 from lite.delegates.numba.calls import rows as calls
 from lite.delegates.numba.emit.primitive import Primitive, emits
@@ -39,6 +39,14 @@ class SoftmaxRows(_Rowwise):
 
     def emit(self, code: Emitter, start: int, stop: int) -> None:
         code.call(calls.SOFTMAX, (), calls.Rows(*self._matrix(code, start, stop), self.op.factor))
+
+
+@emits(Hadamard)
+class HadamardRows(_Rowwise):
+    op: Hadamard
+
+    def emit(self, code: Emitter, start: int, stop: int) -> None:
+        code.call(calls.HADAMARD, (), calls.Rows(*self._matrix(code, start, stop), self.op.factor))
 
 
 @emits(LayerNorm)

@@ -86,6 +86,13 @@ class RowProducts(Unary):
 
 
 @dataclass(eq=False, kw_only=True)
+class Hadamard(Unary):
+    """The Walsh-Hadamard transform of each row, whose length is a power of two, times `factor`."""
+
+    factor: float
+
+
+@dataclass(eq=False, kw_only=True)
 class RealFourier(Unary):
     """Of each row, cut or padded to `length`, a power of two."""
 
