@@ -102,6 +102,7 @@ class AttentionTiles(Primitive):
         if first < middle:
             floats = self._tile * (depth + width + calls.MANY_BLOCK) + calls.MANY_BLOCK * max(depth, width)
             code.call(calls.ATTEND_MANY, (kind,), self._arguments(code, matrices, first, middle, floats))
+            code.kernel(calls.ATTEND_FEW, (kind, calls.FEW_ROWS))  # or most other lengths would wait for it
         if middle < end:
             floats = calls.FEW_ROWS * (calls.FEW_BLOCK + width + 2 * calls.OVERRUN)
             best = ceil_div(end - middle, ceil_div(end - middle, calls.FEW_ROWS))
