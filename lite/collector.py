@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def collector_paused() -> Iterator[None]:
-    """For making very many objects and leaving no cycles. Passes over the whole heap would find nothing."""
+    """For making very many objects that live until the end. Passes over the whole heap would find little."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
