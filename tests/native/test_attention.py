@@ -146,3 +146,15 @@ def test_keys_that_a_batch_shares_are_gathered_once():
     ops = checked_primitives(model, *(rng.normal(size=shape).astype(np.float32) for shape in shapes))
     (attention,) = (op for op in ops if op.name == "Attention")
     assert (attention.keys.position_stride, attention.keys.value.size) == (8, 19 * 2 * 8)
+
+
+@pytest.mark.parametrize(("query_size", "key_size", "scale"), [(1e-36, 1e37, 1 / 1024), (2.0**123, 2.0**-125, 64.0)])
+def test_the_scale_meets_the_products_and_not_their_extreme_factors(query_size, key_size, scale):
+    rng, g = np.random.default_rng(0), GraphBuilder()
+    shapes = [(64, 8), (150, 8), (150, 8)]
+    q, k, v = map(g.input, shapes)
+    scores = g.add("MUL", g.add("BATCH_MATMUL", q, k, adj_y=True, shape=[64, 150]), scale)
+    model = g.build(g.add("BATCH_MATMUL", g.add("SOFTMAX", scores), v, shape=q.shape))
+    sizes = zip(shapes, (query_size, key_size, 1), strict=True)
+    inputs = [np.float32(rng.choice([-1, -0.5, 0.5, 1], shape) * size) for shape, size in sizes]
+    assert primitive_names(model, *inputs) == ["Attention"]

@@ -2,7 +2,7 @@
 
 Each row keeps its highest score so far, its sum of exponentials and its weighted sum of values. When a block
 raises the first, the other two are scaled down. So the memory does not grow with the number of keys.
-Keys and values are read where they lie, in either layout.
+The kernels read keys and values in either layout.
 """
 
 from __future__ import annotations
@@ -149,7 +149,7 @@ def attend_many(kind: str) -> Callable[[Attend], None]:
         results = queries + line * ((a.depth + lanes - 1) & -lanes)
         scores = results + line * ((a.width + lanes - 1) & -lanes)
         floats = scores + line * MANY_BLOCK
-        has_terms = a.is_masked or a.squash != 0  # without, the queries take the scale
+        has_terms = a.is_masked or a.squash != 0
 
         def as_floats(
             source: int, step: int, depth_step: int, count: int, depth: int
@@ -169,13 +169,18 @@ def attend_many(kind: str) -> Callable[[Attend], None]:
 
         def score(keys: int, count: int) -> None:
             source, step, depth_step = as_floats(keys, a.key_step, a.key_depth_step, count, a.depth)
-            rest = _in_full_tiles(count)
+            scale, rest = 1.0 if has_terms else a.scale, _in_full_tiles(count)
             for key in range(0, rest, _PRODUCT_ROWS):
                 chosen = steps(_PRODUCT_ROWS) + key
-                store(chosen * line + scores, product(chosen * step + source, depth_step, queries, a.depth))
+                store(
+                    chosen * line + scores,
+                    product(chosen * step + source, depth_step, queries, a.depth) * scale,
+                )
             for key in range(rest, count, _FEW_PRODUCT_ROWS):
                 last = rows_from(key, _FEW_PRODUCT_ROWS, count)
-                store(last * line + scores, product(last * step + source, depth_step, queries, a.depth))
+                store(
+                    last * line + scores, product(last * step + source, depth_step, queries, a.depth) * scale
+                )
             if a.squash != 0:
                 for at in range(scores, scores + count * line, 4 * lanes):
                     store(at, _squashed(a, load(at)))
@@ -217,7 +222,7 @@ def attend_many(kind: str) -> Callable[[Attend], None]:
                     sources = (rows_from(vector * lanes, lanes, rows) + first) * (4 * a.depth) + a.queries
                     for at in range(0, a.depth, lanes):
                         places = (steps(lanes) + at) * line + (queries + 4 * lanes * vector)
-                        store(places, square_at(sources + 4 * at) * (1.0 if has_terms else a.scale))
+                        store(places, square_at(sources + 4 * at))
                 runs = a.runs + matrix * a.matrix_runs_step + tile * a.runs_step
                 while True:
                     peaks, totals = splat(_LOWEST, 1, vectors), splat(0.0, 1, vectors)
