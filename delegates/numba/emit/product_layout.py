@@ -142,7 +142,7 @@ class ProductLayout:
         weights = self.weights.array[0, channels].view(np.int8 if op.weights.fits_bytes else np.int16)
         weights = weights.reshape(panels.number, self._runs, self._run_bytes // 4, -1, 2)
         return sifting.Sifting(
-            variant, arguments, weights, self.weights.sums[0, channels], op.source.zero_point
+            variant, arguments, weights, self.weights.sums[0, channels], op.source.zero_point, code.target
         )
 
 

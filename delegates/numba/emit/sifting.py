@@ -33,12 +33,14 @@ FEWEST_PIXELS = 12
 _DEEPEST = 1 << 20
 """Offsets in a panel must fit 32 bits."""
 
-# Rough cycles for one pixel. A step is a pair of its values times a panel.
+# Rough cycles for one pixel. Here a panel is two vectors wide, and a step is a pair of values times one.
 _PLAIN_STEP = 1.35
 _SIFTED_STEP = {4: 0.78, 2: 0.88, 1: 1.15}
 """By the words of a group."""
-_SIFT_PAIR, _SIFT_PIXEL, _LOWER_TILE = 0.6, 20, 3
-_OUTLIER, _OUTLIER_PANEL = 12, 3
+_SIFTING_A_PAIR, _SIFTING_A_PIXEL = 0.6, 20
+_STARTING_A_PANEL = 3
+"""More than in the plain kernel, whose tiles are higher."""
+_LISTING_AN_OUTLIER, _MENDING_A_PANEL = 12, 3
 _LEAST_GAIN = 0.2
 """Without outliers, as a share of the plain kernel's time."""
 
@@ -50,12 +52,13 @@ def _affordable(pairs: int, panels: int) -> dict[int, float]:
     # A shorter group has some outliers too.
     next_best = {words: min(1.03 * cycles.get(words // 2, plain), plain) for words in cycles}
     return {
-        words: (next_best[words] - cycles[words]) / (_OUTLIER + _OUTLIER_PANEL * panels) for words in cycles
+        words: (next_best[words] - cycles[words]) / (_LISTING_AN_OUTLIER + _MENDING_A_PANEL * panels)
+        for words in cycles
     }
 
 
 def _overhead(pairs: int, panels: int) -> float:
-    return _SIFT_PAIR * pairs + _SIFT_PIXEL + _LOWER_TILE * panels
+    return _SIFTING_A_PAIR * pairs + _SIFTING_A_PIXEL + _STARTING_A_PANEL * panels
 
 
 def _pays(pairs: int, panels: int) -> bool:
@@ -72,7 +75,7 @@ def has_twin(variant: Variant, product: Matmul, target: Target) -> bool:
         and (source_kind, vectors) == ("i16", target.panel_vectors)
         and (output_kind,) in SIFTED_MATMUL.variants(target)
         and product.runs * run_values < _DEEPEST
-        and _pays(product.runs * run_values // 2, product.panels)
+        and _pays(product.runs * run_values // 2, product.panels * target.panel_vectors // 2)
         and (product.runs == 1 or run_values % GROUP_BYTES == 0)
     )
 
@@ -81,7 +84,7 @@ class Sifting:
     """The calls that stand beside a plain one. Tables and kernels wait for enough pixels."""
 
     def __init__(
-        self, variant: Variant, product: Matmul, weights: Array, sums: Array, zero_point: int
+        self, variant: Variant, product: Matmul, weights: Array, sums: Array, zero_point: int, target: Target
     ) -> None:
         """`weights` has the call's panels, as [panel, run, step, channel, 2], and `sums` their channels."""
         self._output_kind, self._product, self._zero_point = variant[2], product, zero_point
@@ -89,7 +92,7 @@ class Sifting:
         self._pairs = product.runs * product.run_bytes // 4
         self._line = 4 * weights.shape[3]
         self.row_step = rounded_up(2 * self._pairs + SIFT_WIDTH, SIFT_WIDTH)
-        affordable = _affordable(self._pairs, product.panels)
+        affordable = _affordable(self._pairs, product.panels * target.panel_vectors // 2)
         self._affordable = [math.floor(256 * affordable.get(words, 0)) for words in range(LONGEST_GROUP + 1)]
         self._patterns: tuple[Pattern, Pattern] | None = None
         self._tables: list[Packed] = []

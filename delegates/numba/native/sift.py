@@ -54,7 +54,10 @@ _FINDINGS, _OUTLIER, _ROW_END = offsets_in(Findings), offsets_in(Outlier), offse
 _FINDINGS_BYTES, _OUTLIER_BYTES, _ROW_END_BYTES = map(bytes_of, (Findings, Outlier, RowEnd))
 _PAIRS = SIFT_WIDTH // 2
 _BYTES, _SHORTS = ir.VectorType(I8, SIFT_WIDTH), ir.VectorType(I16, _PAIRS)
-_MASK = (1 << _PAIRS) - 1
+_MASK, _PIXEL_BITS = (1 << _PAIRS) - 1, 24
+_STEP_SHIFT = _PAIRS + _PIXEL_BITS
+"""A note's first word has, from the lowest bits up, a mask of outliers, their pixel, and the step of the
+mask's first pair. Its second has that pair's address."""
 
 
 @macro
@@ -160,7 +163,7 @@ def sift() -> Callable[[Sift], None]:
                         rest, mask = _without(values, outliers), _as_mask(outliers)
                         store(row + at, rest)
                         totals = _added(totals, rest, is_signed)
-                        write(note, at << 39 | pixel << _PAIRS | mask)
+                        write(note, at >> 1 << _STEP_SHIFT | pixel << _PAIRS | mask)
                         write(note + 8, source)
                         note, found = note + _OUTLIER_BYTES * (mask != 0), found + count_ones(mask)
                         source, peaks = source + 2 * SIFT_WIDTH, peaks + SIFT_WIDTH
@@ -187,12 +190,19 @@ def sift() -> Callable[[Sift], None]:
         outlier = first_outlier
         while outlier < end:
             note, source = read(outlier), read(outlier + 8)
-            pixel, pair, remaining = note >> _PAIRS & 0xFFFFFF, trailing_zeros(note), note & note - 1
+            pixel, pair, remaining = (
+                note >> _PAIRS & (1 << _PIXEL_BITS) - 1,
+                trailing_zeros(note),
+                note & note - 1,
+            )
             write(end, remaining)
             write(end + 8, source)
             end += _OUTLIER_BYTES * (remaining & _MASK != 0)
             centre = read(row_end + pixel * a.row_step + _ROW_END.centre) if is_signed else 0
-            write(outlier + _OUTLIER.places, ((note >> 40) + pair) * a.weights_step << 32 | pixel * line)
+            write(
+                outlier + _OUTLIER.places,
+                ((note >> _STEP_SHIFT) + pair) * a.weights_step << 32 | pixel * line,
+            )
             write(outlier + _OUTLIER.pair, _centred_pair(source + 4 * pair, centre))
             outlier += _OUTLIER_BYTES
 

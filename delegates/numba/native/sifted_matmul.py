@@ -126,7 +126,7 @@ def sifted_matmul(output_kind: str) -> Callable[[Matmul], None]:
             read(a.findings + _FINDINGS.group_words),
         )
         shift, laid_out = read(a.findings + _FINDINGS.shift), read(a.findings + _FINDINGS.panel)
-        pairs, is_moved = a.runs * a.run_bytes >> 2, is_signed | shift != 0
+        pairs, is_moved = a.runs * a.run_bytes >> 2, is_signed != 0 or shift != 0
         turns = (2 * pairs + GROUP_BYTES - 1) // GROUP_BYTES
 
         def prepare(weights: int, kind: str) -> None:
@@ -143,7 +143,7 @@ def sifted_matmul(output_kind: str) -> Callable[[Matmul], None]:
         for panel in range(a.panels):
             weights, channels = a.weights + panel * a.weights_panel_step, a.channels + panel * line
             weight_sums = read(a.findings + _FINDINGS.weight_sums) + panel * line
-            if a.weights_step == line:
+            if a.weights_step == line:  # a pair of each channel fills its lane
                 prepare(weights, "i16")
             else:
                 prepare(weights, "i8")

@@ -108,7 +108,10 @@ class _Stage:
         return self._once((rows, depth, kind, symmetry), stage, reader)
 
     def _compact(self, cache: Cache, columns: int, op: Attention) -> Cache:
-        """Rows that lie between those of other heads crowd into a few sets of the CPU's caches."""
+        """A dense copy of each head, for rows between those of other heads crowd the CPU's caches.
+
+        A decoder's long cache is never copied for a short prompt, which sees little of it.
+        """
         is_read_often = op.queries.shape[1] >= max(_QUERIES_WORTH_A_COPY, op.length // 2)
         if not is_read_often or cache.column_stride != 1 or cache.position_stride <= columns:
             return cache
