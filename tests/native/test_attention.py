@@ -148,7 +148,9 @@ def test_keys_that_a_batch_shares_are_gathered_once():
     assert (attention.keys.position_stride, attention.keys.value.size) == (8, 19 * 2 * 8)
 
 
-@pytest.mark.parametrize(("query_size", "key_size", "scale"), [(1e-36, 1e37, 1 / 1024), (2.0**123, 2.0**-125, 64.0)])
+@pytest.mark.parametrize(
+    ("query_size", "key_size", "scale"), [(1e-36, 1e37, 1 / 1024), (2.0**123, 2.0**-125, 64.0)]
+)
 def test_the_scale_meets_the_products_and_not_their_extreme_factors(query_size, key_size, scale):
     rng, g = np.random.default_rng(0), GraphBuilder()
     shapes = [(64, 8), (150, 8), (150, 8)]
