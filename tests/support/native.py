@@ -13,7 +13,6 @@ import lite
 from lite.compiler.lowering.builder import LOWERINGS
 from lite.delegates import NumbaDelegate
 from lite.delegates.numba import compiler
-from lite.kernels.weighted import real_weights
 from support.cases import assert_close, generated_operators, make_case
 from support.oracle import open_reference, run, run_reference
 
@@ -92,21 +91,6 @@ def relative_tolerance(node):
     return 0.03 if is_mixed and node.name.endswith(_WEIGHTED) else 1e-5
 
 
-def _is_as_accurate_as_the_reference(node, actual):
-    """The two round a dynamic-range convolution's input on different grids, so their errors can add up.
-
-    Then the same layer in floats decides: the native result's RMS error must not exceed the reference's.
-    """
-    x, weights, bias = (node.operand(index) for index in range(3))
-    if node.name != "CONV_2D" or (x.dtype, weights.dtype) != (np.float32, np.int8):
-        return False
-    g, real = lite.GraphBuilder(), np.float32(real_weights(weights.data, weights.quantization))
-    layer = g.add("CONV_2D", g.input(x.shape), real, bias and bias.data, shape=actual.shape, **node.options)
-    (exact,) = run_reference(g.build(layer), x.data)
-    ours, theirs = (np.linalg.norm(result - exact) for result in (actual, node.outputs[0].data))
-    return ours <= theirs
-
-
 def check_each_node(model, inputs, **options):
     """Compare each node, run natively, with the reference kernel on the same values. Return the outputs."""
     native, reference = (
@@ -131,8 +115,6 @@ def check_each_node(model, inputs, **options):
                 actual, relative = tensors[tensor.index].data, relative_tolerance(node)
                 assert_close(actual, tensor.data, relative=relative, absolute=3e-7, steps=1)
             except AssertionError as error:
-                if _is_as_accurate_as_the_reference(node, tensors[tensor.index].data):
-                    continue
                 error.add_note(f"In {node}, from {node.inputs} to {tensor}, with {node.options}.")
                 raise
     return outputs
