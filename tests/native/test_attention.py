@@ -98,6 +98,17 @@ def test_a_free_length_is_followed():
         assert_close(*oracle.run(native, *inputs), *oracle.run_reference(model, *inputs))
 
 
+def test_a_length_that_fills_its_tiles_compiles_the_kernel_for_the_rest_too():
+    source = """
+from lite.delegates.numba import code_cache
+from native.test_attention import masked_attention
+from support.native import open_native
+open_native(masked_attention(64, 64)).allocate_tensors()
+print(*(kernel.source for kernel, _ in code_cache._addresses))
+"""
+    assert "attention.attend_few" in output_of(start_python(source)).split()
+
+
 def test_the_memory_does_not_grow_with_the_square_of_the_length():
     g = GraphBuilder()
     x = g.input([4096, 8])
