@@ -1,4 +1,4 @@
-"""Keeping Python's garbage collector out of work that makes no garbage for it."""
+"""Keeping Python's garbage collector out of work that makes many objects and little garbage."""
 
 from __future__ import annotations
 

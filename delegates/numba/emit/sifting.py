@@ -91,7 +91,7 @@ class Sifting:
         self._weights, self._sums = weights, sums
         self._pairs = product.runs * product.run_bytes // 4
         self._line = 4 * weights.shape[3]
-        self.row_step = rounded_up(2 * self._pairs + SIFT_WIDTH, SIFT_WIDTH)
+        self._row_step = rounded_up(2 * self._pairs + SIFT_WIDTH, SIFT_WIDTH)
         affordable = _affordable(self._pairs, product.panels * target.panel_vectors // 2)
         self._affordable = [math.floor(256 * affordable.get(words, 0)) for words in range(LONGEST_GROUP + 1)]
         self._patterns: tuple[Pattern, Pattern] | None = None
@@ -119,9 +119,9 @@ class Sifting:
         outliers = max(self._affordable) * (pixels + GRACE_PIXELS) // 256 + self._pairs + 1
         sizes = (
             bytes_of(Findings) + outliers * bytes_of(Outlier),
-            pixels * self.row_step,
+            pixels * self._row_step,
             (SIFTED_TILE_ROWS + pixels) * self._line,
-            self.row_step // 4 * self._line,
+            self._row_step // 4 * self._line,
         )
         starts = list(itertools.accumulate((rounded_up(size, 64) for size in sizes), initial=0))
         workspace = code.workspace(starts.pop())
@@ -131,7 +131,7 @@ class Sifting:
         sifted = product.encoded(
             pixels,
             rows,
-            self.row_step,
+            self._row_step,
             0,
             0,
             output,
@@ -163,7 +163,7 @@ class Sifting:
             runs=self._product.runs,
             run_bytes=self._product.run_bytes,
             weights_step=self._product.weights_step,
-            row_step=self.row_step,
+            row_step=self._row_step,
             zero_point=self._zero_point,
             peaks=peak_table.address,
             shift_if_unsigned=if_unsigned,

@@ -34,7 +34,7 @@ from lite.delegates.numba.native.arithmetic import (
     rows_from,
     select,
 )
-from lite.delegates.numba.native.macro import inlined, macro, opaque
+from lite.delegates.numba.native.macro import inlined, macro
 from lite.delegates.numba.native.memory import (
     first_lanes,
     load,
@@ -132,10 +132,7 @@ def attend_many(kind: str) -> Callable[[Attend], None]:
     @macro
     def product(scalars: Tile, step: int, lines: int, count: int) -> Tile:
         def turn(sums: Tile, number: int) -> Tile:
-            panel, rows = (
-                load(lines + number * line, "f32", vectors),
-                scalars + opaque(as_tile(number * step)),
-            )
+            panel, rows = load(lines + number * line, "f32", vectors), scalars + number * step
             return stacked([fma(read(at, "f32"), panel, row) for at, row in zip(rows, sums, strict=True)])
 
         return folded(splat(0.0, scalars.rows, vectors), count, turn)
@@ -170,17 +167,15 @@ def attend_many(kind: str) -> Callable[[Attend], None]:
         def score(keys: int, count: int) -> None:
             source, step, depth_step = as_floats(keys, a.key_step, a.key_depth_step, count, a.depth)
             scale, rest = 1.0 if has_terms else a.scale, _in_full_tiles(count)
+
+            def note(chosen: Tile) -> None:
+                sums = product(chosen * step + source, depth_step, queries, a.depth)
+                store(chosen * line + scores, sums * scale)
+
             for key in range(0, rest, _PRODUCT_ROWS):
-                chosen = steps(_PRODUCT_ROWS) + key
-                store(
-                    chosen * line + scores,
-                    product(chosen * step + source, depth_step, queries, a.depth) * scale,
-                )
+                note(steps(_PRODUCT_ROWS) + key)
             for key in range(rest, count, _FEW_PRODUCT_ROWS):
-                last = rows_from(key, _FEW_PRODUCT_ROWS, count)
-                store(
-                    last * line + scores, product(last * step + source, depth_step, queries, a.depth) * scale
-                )
+                note(rows_from(key, _FEW_PRODUCT_ROWS, count))
             if a.squash != 0:
                 for at in range(scores, scores + count * line, 4 * lanes):
                     store(at, _squashed(a, load(at)))

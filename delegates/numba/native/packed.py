@@ -26,7 +26,7 @@ from lite.delegates.numba.native.memory import (
     steps,
     store,
 )
-from lite.delegates.numba.native.short_sums import pair_products, widened_sums, x86
+from lite.delegates.numba.native.short_sums import in_order, pair_products, widened_sums, x86
 from lite.delegates.numba.native.tile import (
     F32,
     I8,
@@ -37,7 +37,6 @@ from lite.delegates.numba.native.tile import (
     as_int,
     cast,
     constant,
-    lanewise,
     reinterpreted,
     stacked,
     when,
@@ -167,10 +166,7 @@ def nibble_product(kind: str, unroll: int, scales_kind: str, height: int) -> Cal
         for at, panel in parts(weights, looked_up):
             factors = (reinterpreted(splat(load_as(source, I32)), octets) for source in sources + at)
             products = (pair_products(each_row, panel) for each_row in factors)
-            # Saturating, though it never does: LLVM would reorder plain sums, and run out of registers.
-            sums = stacked(
-                [lanewise("llvm.sadd.sat", row, more) for row, more in zip(sums, products, strict=True)]
-            )
+            sums = stacked([in_order(row + more) for row, more in zip(sums, products, strict=True)])
         whole = widened_sums(sums)
         return fma(cast("sitofp", whole, F32), load_floats(scales, scales_kind, vectors), totals)
 

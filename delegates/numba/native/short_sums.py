@@ -4,9 +4,21 @@ from __future__ import annotations
 
 from llvmlite import ir
 
-from lite.delegates.numba.native.arithmetic import clamp
+from lite.delegates.numba.native.arithmetic import clamp, dot
 from lite.delegates.numba.native.macro import opaque
-from lite.delegates.numba.native.tile import I16, I32, Site, Tile, call, cast, constant, each, shuffle
+from lite.delegates.numba.native.tile import (
+    I16,
+    I32,
+    Site,
+    Tile,
+    call,
+    cast,
+    constant,
+    each,
+    reinterpreted,
+    shuffle,
+    single,
+)
 
 LOWEST_SHORT = -(2**15)
 
@@ -19,27 +31,23 @@ def x86(names: tuple[str, str], element: ir.IntType, *operands: Tile) -> Tile:
     return each(lambda *cells: call(name, result, *cells), *operands)
 
 
-def _neighbours_added(tile: Tile) -> Tile:
-    even, odd = (
-        each(lambda cell, way=way: shuffle(cell, cell, range(way, cell.type.count, 2)), tile)
-        for way in range(2)
-    )
-    return even + odd
-
-
 def pair_products(unsigned: Tile, signed: Tile) -> Tile:
     """The sums of the products of two neighbouring bytes. They saturate at 16 bits."""
-    if Site.target.is_emulated:
-        exact = _neighbours_added(cast("zext", unsigned, I32) * cast("sext", signed, I32))
-        return cast("trunc", clamp(exact, LOWEST_SHORT, ~LOWEST_SHORT), I16)
-    return x86(("pmadd.ub.sw", "pmaddubs.w"), I16, unsigned, signed)
+    if not Site.target.is_emulated:
+        return x86(("pmadd.ub.sw", "pmaddubs.w"), I16, unsigned, signed)
+    products = cast("zext", unsigned, I32) * cast("sext", signed, I32)
+    even, odd = (
+        each(lambda cell, way=way: shuffle(cell, cell, range(way, cell.type.count, 2)), products)
+        for way in range(2)
+    )
+    return cast("trunc", clamp(even + odd, LOWEST_SHORT, ~LOWEST_SHORT), I16)
 
 
 def widened_sums(shorts: Tile) -> Tile:
     """The 32-bit sums of two neighbours."""
-    if Site.target.is_emulated:
-        return _neighbours_added(cast("sext", shorts, I32))
-    return x86(("pmadd.wd", "pmaddw.d"), I32, shorts, Tile([[constant(shorts.type, 1)]]))
+    words = ir.VectorType(I32, shorts.type.count // 2)
+    zeros, ones = (single(constant(words, word)) for word in (0, 0x00010001))
+    return dot(zeros, reinterpreted(shorts, words), ones, "i16")
 
 
 def in_order(sums: Tile) -> Tile:
