@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from lite import GraphBuilder
+from lite.delegates.numba.ops import query_tile
 from lite.delegates.numba.passes import staging
-from lite.delegates.numba.target import TARGETS, runnable_targets
+from lite.delegates.numba.target import TARGETS, find_target, runnable_targets
 from support import oracle
 from support.attention import check_attention, random_attention
 from support.cases import assert_close
@@ -138,7 +139,7 @@ def test_the_custom_operator_gets_the_same_op(options, mask):
 def test_heads_that_many_queries_read_are_gathered_first_and_give_the_same_result(monkeypatch):
     gathered = 0
     for seed in range(60):
-        model, inputs = random_attention(seed, rows=16, length=24)
+        model, inputs = random_attention(seed, rows=query_tile(find_target()), length=24)
         results, copies = [], []
         for fewest in (1, 10**6):
             monkeypatch.setattr(staging, "_QUERIES_WORTH_A_COPY", fewest)
