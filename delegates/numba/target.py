@@ -51,9 +51,19 @@ class Target:
         return self.has_bfloat_kernels and (self.is_emulated or BFLOAT_FEATURE in _host_features())
 
     @property
-    def skips_zeros(self) -> bool:
-        """Whether that pays in float products. It needs a load for each multiply-add, and narrow panels."""
-        return self.lanes == 8
+    def has_amx(self) -> bool:
+        return "amx-tile" in self.features
+
+    @property
+    def sparse_tile_panels(self) -> range:
+        """The widths of a tile that skips the zeros of a float source. There are none where that cannot pay.
+
+        Each multiply-add loads its weights from the nearest cache, and enough sums must be under way. The
+        Xeons from before VBMI have too small a cache for that many vectors of 512 bits.
+        """
+        if self.lanes == 8:
+            return range(3, 6)
+        return range(1, 3) if "avx512vbmi" in self.features else range(0)
 
     @property
     def sifts(self) -> bool:
@@ -81,13 +91,16 @@ class Target:
 
 BFLOAT_FEATURE = "avx512bf16"
 _AT_HWCAP, _HWCAP_ASIMDDP = 16, 1 << 20
+_ARCH_PRCTL, _REQUEST_PERMISSION, _TILE_DATA = 158, 0x1023, 18
 _AVX2 = ("avx2", "fma", "bmi", "bmi2")
 _AVX512 = (*_AVX2, "avx512f", "avx512bw", "avx512dq", "avx512vl")
+_VBMI = (*_AVX512, "avx512vnni", "avx512vbmi")
 
 TARGETS = {
     target.name: target
     for target in (  # best first
-        Target("avx512-vbmi", "x86_64", (*_AVX512, "avx512vnni", "avx512vbmi"), 16, 32, "u8"),
+        Target("amx", "x86_64", (*_VBMI, "amx-tile", "amx-int8", "amx-bf16"), 16, 32, "u8"),
+        Target("avx512-vbmi", "x86_64", _VBMI, 16, 32, "u8"),
         Target("avx512-vnni", "x86_64", (*_AVX512, "avx512vnni"), 16, 32, "u8"),
         Target("avx512", "x86_64", _AVX512, 16, 32),
         Target("avx2-vnni", "x86_64", (*_AVX2, "avxvnni"), 8, 16, "u8"),
@@ -108,6 +121,8 @@ def runnable_targets() -> tuple[Target, ...]:
     present = set(_host_features())
     if architecture == "aarch64":
         present |= {"neon", "dotprod"} if _has_arm_dot_product() else {"neon"}
+    if "amx-tile" in present and not _may_use_amx():
+        present.remove("amx-tile")
     return tuple(
         target
         for target in TARGETS.values()
@@ -132,6 +147,14 @@ def _has_arm_dot_product() -> bool:
     return sys.platform == "darwin"
 
 
+def _may_use_amx() -> bool:
+    """Linux kills a process that has not asked, since the registers make each signal's frame larger."""
+    if sys.platform != "linux":
+        return False
+    request = map(ctypes.c_long, (_ARCH_PRCTL, _REQUEST_PERMISSION, _TILE_DATA))
+    return bool(ctypes.CDLL(None).syscall(*request) == 0)
+
+
 def find_target(name: str | None = None) -> Target:
     """The target of that name, or of ``LITE_CPU_TARGET``, or else the best that runs here."""
     name = name or os.environ.get("LITE_CPU_TARGET")
@@ -148,14 +171,24 @@ def find_target(name: str | None = None) -> Target:
     return target
 
 
+def _cache_bytes(index: int, guess: int) -> int:
+    try:
+        size = Path(f"/sys/devices/system/cpu/cpu0/cache/index{index}/size").read_text().strip()
+        return int(size.removesuffix("K")) << 10
+    except (OSError, ValueError):
+        return guess
+
+
+@functools.cache
+def nearest_cache_bytes() -> int:
+    """The size of a core's first-level cache of data, or a cautious guess."""
+    return max(_cache_bytes(0, 0), 32 << 10)
+
+
 @functools.cache
 def core_cache_bytes() -> int:
     """The size of a core's second-level cache, or a cautious guess."""
-    try:
-        size = Path("/sys/devices/system/cpu/cpu0/cache/index2/size").read_text().strip()
-        return min(max(int(size.removesuffix("K")) << 10, 256 << 10), 2 << 20)
-    except (OSError, ValueError):
-        return 512 << 10
+    return min(max(_cache_bytes(2, 512 << 10), 256 << 10), 2 << 20)
 
 
 @functools.cache

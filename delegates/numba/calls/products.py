@@ -29,7 +29,10 @@ class Matmul(NamedTuple):
     is_far: int = 0
     """Whether the output or the residual is too large to be in the cache."""
     findings: int = 0
-    """After a `Survey` or a `Sift`: what that found, and room for each pixel's unfinished tile."""
+    """After a `Survey` or a `Sift`: what that found, and room for each pixel's unfinished tile.
+
+    For AMX, these two are the start and the end of room for copies of some pixels' windows.
+    """
     sums: int = 0
     output_offsets: int = 0
     """For a planar output: a table of each pixel's offset in it, in place of `output_step`."""
@@ -149,13 +152,25 @@ class Survey(NamedTuple):
     end: int
 
 
-SPARSE_TILE_PANELS = range(3, 7)
-SURVEY = Family("sparse.survey", Survey, lambda target: [()] if target.skips_zeros else [])
-SPARSE_MATMUL = Family(
-    "sparse.sparse_matmul",
-    Matmul,
-    lambda target: combinations(SPARSE_TILE_PANELS) if target.skips_zeros else [],
-)
+SURVEY = Family("sparse.survey", Survey, lambda target: [()] if target.sparse_tile_panels else [])
+SPARSE_MATMUL = Family("sparse.sparse_matmul", Matmul, lambda target: combinations(target.sparse_tile_panels))
+
+AMX_ROWS = 16
+"""Of one of its registers. A row has up to 64 bytes, or as many steps of a sum as there are rows."""
+AMX_PIXELS = 2 * AMX_ROWS
+
+
+def amx_row_step(window_bytes: int) -> int:
+    """An odd number of cache lines, so that the rows fall into different sets."""
+    return (window_bytes + 63) & -64 | 64
+
+
+def _amx_products(target: Target) -> list[Variant]:
+    kinds = [*combinations([("u8", "i8")], (*IMAGE_KINDS, "steps")), ("bf16", "bf16", "f32")]
+    return combinations(kinds, _panel_widths(target)) if target.has_amx else []
+
+
+AMX_MATMUL = Family("amx.amx_matmul", Matmul, _amx_products)
 
 
 class Transform(NamedTuple):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,12 +12,14 @@ from lite.core import aligned_array
 from lite.delegates.numba.calls.declaration import Variant
 from lite.delegates.numba.calls.products import MATMUL, MATMUL_VARYING, Matmul, in_best_form
 from lite.delegates.numba.constants import Packed, shared
-from lite.delegates.numba.emit import sifting, sparse
+from lite.delegates.numba.emit import amx, sifting, sparse
 from lite.delegates.numba.emit.long_sums import LongSums, halves_of
 from lite.delegates.numba.emit.panels import Panels, pack, panel_widths, runs_of
 from lite.delegates.numba.emitter import Emitter, Pattern
 from lite.delegates.numba.ops import Product
 from lite.schema import Array
+
+Twin: TypeAlias = sparse.Skipping | sifting.Sifting | amx.Tiling
 
 
 class PanelCall(NamedTuple):
@@ -29,7 +31,7 @@ class PanelCall(NamedTuple):
     panel_step_bytes: int
     """What one step of the sum reads of a panel."""
     tile_rows: int
-    twin: sparse.Skipping | sifting.Sifting | None
+    twin: Twin | None
     """A quicker way that suits some sources."""
 
 
@@ -132,9 +134,11 @@ class ProductLayout:
 
     def _twin(
         self, op: Product, code: Emitter, variant: Variant, arguments: Matmul, panels: Panels
-    ) -> sparse.Skipping | sifting.Sifting | None:
+    ) -> Twin | None:
         if op.expects_zeros and sparse.has_twin(variant, arguments, code.target):
             return sparse.Skipping(code, arguments)
+        if amx.has_twin(variant, arguments, code.target):
+            return amx.Tiling(variant, arguments)
         if op.weights.has_16_bits or not sifting.has_twin(variant, arguments, code.target):
             return None
         assert self.weights.sums is not None

@@ -8,21 +8,31 @@ from lite.delegates.numba.calls.products import (
     MASK_BITS,
     MATMUL_VARYING,
     SPARSE_MATMUL,
-    SPARSE_TILE_PANELS,
     SURVEY,
     Matmul,
 )
 from lite.delegates.numba.emitter import Emitter, Pattern
-from lite.delegates.numba.target import Target
+from lite.delegates.numba.target import Target, nearest_cache_bytes
 
-_DENSEST = 0.75
+_DENSEST = 0.72
 """The share of nonzeros above which the dense kernel is quicker."""
+_CACHE_SHARE = 0.75
+"""Of the nearest cache, for a block of the weights."""
+_FEWEST_PANELS = 3
+"""For a layer that is narrower than the widest tile. With fewer, each sum waits for its last term."""
+
+
+def _widest_tile(target: Target) -> int:
+    """In panels."""
+    widths, block_bytes = target.sparse_tile_panels, MASK_BITS * 4 * target.lanes * target.panel_vectors
+    return min(int(_CACHE_SHARE * nearest_cache_bytes() / block_bytes), widths[-1])
 
 
 def has_twin(variant: Variant, product: Matmul, target: Target) -> bool:
     """Whether there is a kernel that skips zeros for this call."""
     is_widest_float = variant == ("f32", "f32", "f32", target.panel_vectors)
-    return target.skips_zeros and is_widest_float and product.panels >= SPARSE_TILE_PANELS[0]
+    widths = target.sparse_tile_panels
+    return bool(widths) and is_widest_float and product.panels >= min(_widest_tile(target), _FEWEST_PANELS)
 
 
 class Skipping:
@@ -32,14 +42,12 @@ class Skipping:
         self._survey = code.kernel(SURVEY, ())
         self._runs, self._run_bytes = product.runs, product.run_bytes
         row_bytes, depth = product.weights_step, product.run_bytes // 4
-        self._mask_bytes, self._tile_bytes = (
-            8 * product.runs * ceil_div(depth, MASK_BITS),
-            SPARSE_TILE_PANELS[-1] * row_bytes,
-        )
+        widest = _widest_tile(code.target)
+        self._mask_bytes, self._tile_bytes = 8 * product.runs * ceil_div(depth, MASK_BITS), widest * row_bytes
         self._most_nonzeros = _DENSEST * product.runs * depth
         self._parts: list[tuple[Pattern, int]] = []
         """With the first vector of each."""
-        tiles = ceil_div(product.panels, SPARSE_TILE_PANELS[-1])
+        tiles = ceil_div(product.panels, widest)
         (narrow, wider), first = divmod(product.panels, tiles), 0
         for width, count in ((narrow + 1, wider), (narrow, tiles - wider)):
             if count:

@@ -71,6 +71,11 @@ def sparse_matmul(panels: int) -> Callable[[Matmul], None]:
         prefetch(address + steps(nbytes // 64) * 64)
 
     @macro
+    def expect_two_rows(a: Matmul, first: int) -> None:
+        for at in range(0, 2 * row_bytes, 64):
+            prefetch(steps(panels) * a.weights_panel_step + (first + at))
+
+    @macro
     def finish(a: Matmul, sums: Tile, channels: int, place: int, count: int) -> None:
         sums = choose(a.residual > 0, lambda: sums + load(a.residual + place, "f32", vectors), sums)
         slopes = channels + a.channels_row_step
@@ -102,9 +107,7 @@ def sparse_matmul(panels: int) -> Callable[[Matmul], None]:
                             a.output_offsets, a.output_step, pixel
                         ) + panel * panel_vectors * float_pitch(a)
                         if pixel < MASK_BITS // 2:  # the next block comes in from memory, a little at a time
-                            lines = steps(panels) * a.weights_panel_step + (ahead + 2 * pixel * row_bytes)
-                            prefetch(lines)
-                            prefetch(lines + row_bytes)
+                            expect_two_rows(a, ahead + 2 * pixel * row_bytes)
                         if is_last and a.is_far:
                             expect(a.output + place, tile_bytes)
                             expect(select(a.residual > 0, a.residual, a.output) + place, tile_bytes)
