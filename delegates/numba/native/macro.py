@@ -26,7 +26,6 @@ from lite.delegates.numba.native.tile import (
     Operand,
     Site,
     Tile,
-    cell_of,
     each,
     emitting,
     single,
@@ -34,6 +33,7 @@ from lite.delegates.numba.native.tile import (
 
 _Function = TypeVar("_Function", bound=Callable[..., Operand | None])
 _SCALARS = {I64: types.int64, F32: types.float32, I1: types.boolean}
+_DECLARED = {"None": types.none, "int": types.int64}
 
 
 class TileType(types.Type):
@@ -87,9 +87,11 @@ def _packed(context: Any, result: Tile | None) -> Any:
 
 @functools.cache
 def _result_type(function: Callable[..., Any], arguments: tuple[Any, ...], _target: object) -> Any:
-    """Found by running the macro on undefined values, into a function that is thrown away."""
+    """Unless it is declared, found by running the macro on undefined values, into a function for scrap."""
     from numba.core.registry import cpu_target
 
+    if (declared := function.__annotations__.get("return")) in _DECLARED:
+        return _DECLARED[declared]
     scrap = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), []), "scrap")
     blanks = [ir.Constant(cpu_target.target_context.get_value_type(t), ir.Undefined) for t in arguments]
     with emitting(ir.IRBuilder(scrap.append_basic_block())):
@@ -133,12 +135,6 @@ def _register_operator(symbol: Any, plain: Callable[[Any, Any], Any]) -> None:
 
 for _name in ("add", "sub", "mul", "truediv"):
     _register_operator(getattr(operator, _name), getattr(operator, _name))
-
-
-@macro
-def assume(condition: bool) -> None:
-    """A promise to LLVM, which can then drop the path around a loop and the moves that go with it."""
-    Site.builder.assume(cell_of(condition))
 
 
 def opaque(tile: Tile) -> Tile:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any, TypeAlias
 
 from llvmlite import ir
 
@@ -14,9 +15,10 @@ from lite.delegates.numba.native.arithmetic import (
     maximum,
     minimum,
     rows_from,
+    select,
 )
 from lite.delegates.numba.native.bfloats import add_pairs
-from lite.delegates.numba.native.macro import assume, macro, opaque
+from lite.delegates.numba.native.macro import macro, opaque
 from lite.delegates.numba.native.memory import (
     STREAMS,
     load,
@@ -39,10 +41,15 @@ from lite.delegates.numba.native.tile import (
     as_int,
     as_tile,
     cast,
+    looped,
     reinterpreted,
     shuffle,
     stacked,
 )
+
+_Progress: TypeAlias = tuple[Any, ...]
+"""What a loop carries: a tile's sums, and addresses or counts."""
+_Step: TypeAlias = Callable[..., _Progress]
 
 
 def _by_way(weights: Addresses, kind: str, vectors: int) -> Tile:
@@ -91,15 +98,12 @@ def matmul(
     is_wide, highs_bytes = output_kind == "i16", max(full_rows, STREAMS) * vectors * lanes * 4
     panel_step, expect, finish = ending(output_kind, vectors, is_dynamic_range, fills_vectors=is_plain)
 
-    @macro
     def rows_after(a: Matmul, first: int, rows: int, is_whole: bool) -> Tile:
         return steps(rows) if is_whole else rows_from(0, rows, a.pixels - first)
 
-    @macro
     def source_table(a: Matmul) -> int:
         return as_int(as_tile(0)) if is_plain else a.pixel_offsets
 
-    @macro
     def source_distances(a: Matmul, first: int, further: Tile) -> Tile:
         return (
             opaque(further * a.source_step)
@@ -107,23 +111,19 @@ def matmul(
             else pixel_distances(a.pixel_offsets, a.source_step, first, further)
         )
 
-    @macro
     def initial(a: Matmul, channels: Addresses, rows: int, highs: int) -> Tile:
         bias = load(channels, "f32" if is_float else "i32", vectors)
         sums = splat(bias * 0 if is_dynamic_range else bias, rows)
         return long_sums.started(a, sums, highs) if is_wide else sums
 
-    @macro
     def start_of(a: Matmul, run: int) -> int:
         if is_plain:
             return as_int(as_tile(0))
         return long_sums.start_of(a, run) if is_wide else read(a.run_offsets + 8 * run)
 
-    @macro
     def length_of(a: Matmul, run: int) -> int:
         return long_sums.length_of(a, run) if is_wide else a.run_bytes
 
-    @macro
     def after_run(a: Matmul, sums: Tile, highs: int, run: int) -> Tile:
         return long_sums.carried(a, sums, highs, run) if is_wide else sums
 
@@ -142,7 +142,6 @@ def matmul(
             return row + first + second
         return dot(row, load_as(source, I32), panel, source_kind)
 
-    @macro
     def accumulate(sums: Tile, sources: Addresses, weights: Addresses) -> Tile:
         """The rows of the tile are pixels that share a panel, or panels that share a pixel."""
         sources, weights = as_tile(sources), as_tile(weights)
@@ -156,68 +155,67 @@ def matmul(
     # One row of floats waits for its own sums, so a tile for it would save nothing, and is slow to compile.
     fewest_rows = 1 if is_float else 2
 
+    def over_runs(a: Matmul, start: _Progress, source: int, highs: int, step: _Step) -> _Progress:
+        """Through each `step` of a pixel's window, which is given an address in the source."""
+
+        def run(state: _Progress) -> tuple[_Progress, bool]:
+            number = state[0]
+            first = source + start_of(a, number)
+            end = first + length_of(a, number)
+
+            def turn(state: _Progress) -> tuple[_Progress, bool]:
+                return (state[0] + 4, *step(*state)), state[0] + 4 == end
+
+            _, sums, *places = looped((first, *state[1:]), turn)
+            return (number + 1, after_run(a, sums, highs, number), *places), is_plain or number + 1 == a.runs
+
+        return looped((0, *start), run)[1:]
+
+    # Each tile is a macro, since Numba would take as long for its copies of a closure as for all the rest.
+    @macro
+    def tile(a: Matmul, rows: int, is_whole: bool, first: int, group: int, panel: int, ahead: int) -> int:
+        further, highs = rows_after(a, first, rows, is_whole), stack(highs_bytes)
+        source = a.source + group * a.source_group_step + offset_of(source_table(a), a.source_step, first)
+        distances = source_distances(a, first, further)
+        weights = a.weights + group * a.weights_group_step + panel * a.weights_panel_step
+        channels = a.channels + group * a.channels_group_step + panel * vectors * lanes * 4
+        sums, offset = initial(a, channels, rows, highs), group * a.output_group_step + panel * panel_step(a)
+        expect(a, first, further, offset)
+
+        def step(at: int, sums: Tile, weights: int, ahead: int) -> _Progress:
+            prefetch(ahead)
+            return (
+                accumulate(sums, distances + at, weights),
+                weights + a.weights_step,
+                ahead + a.prefetch_step,
+            )
+
+        sums, _, ahead = over_runs(a, (sums, weights, ahead), source, highs, step)
+        count = select(panel == a.panels - 1, a.last_lanes, lanes)
+        finish(a, sums, highs, channels, first, further, offset, count)
+        return ahead
+
+    @macro
+    def tile_of_panels(a: Matmul, group: int, turn: int, turns: int) -> None:
+        panels, pixel, highs = steps(STREAMS) * turns + turn, minimum(0, a.pixels - 1), stack(highs_bytes)
+        source = a.source + group * a.source_group_step + offset_of(a.pixel_offsets, a.source_step, pixel)
+        weights = panels * a.weights_panel_step + (a.weights + group * a.weights_group_step)
+        channels = panels * (vectors * lanes * 4) + (a.channels + group * a.channels_group_step)
+
+        def step(at: int, sums: Tile, taken: int) -> _Progress:
+            prefetch_stream(weights + taken, 64)
+            return accumulate(sums, at, weights + taken), taken + a.weights_step
+
+        sums, _ = over_runs(a, (initial(a, channels, 1, highs), 0), source, highs, step)
+        offsets = panels * panel_step(a) + group * a.output_group_step
+        finish(a, sums, highs, channels, pixel, steps(1), offsets, None)
+
     def kernel(a: Matmul) -> None:
-        highs = stack(highs_bytes)
-
-        def tile(rows: int, is_whole: bool, first: int, group: int, panel: int, ahead: int) -> int:
-            further = rows_after(a, first, rows, is_whole)
-            source = a.source + group * a.source_group_step + offset_of(source_table(a), a.source_step, first)
-            distances = source_distances(a, first, further)
-            weights = a.weights + group * a.weights_group_step + panel * a.weights_panel_step
-            channels = a.channels + group * a.channels_group_step + panel * vectors * lanes * 4
-            sums, offset = (
-                initial(a, channels, rows, highs),
-                group * a.output_group_step + panel * panel_step(a),
-            )
-            expect(a, first, further, offset)
-            assume(a.runs > 0)
-            for run in range(1 if is_plain else a.runs):
-                at = source + start_of(a, run)
-                end = at + length_of(a, run)
-                while True:
-                    prefetch(ahead)
-                    sums = accumulate(sums, distances + at, weights)
-                    weights, ahead, at = weights + a.weights_step, ahead + a.prefetch_step, at + 4
-                    if at == end:
-                        break
-                sums = after_run(a, sums, highs, run)
-            count = a.last_lanes if panel == a.panels - 1 else lanes
-            finish(a, sums, highs, channels, first, further, offset, count)
-            return ahead
-
-        def tile_of_panels(group: int, turn: int, turns: int) -> None:
-            panels, source = steps(STREAMS) * turns + turn, a.source + group * a.source_group_step
-            weights = panels * a.weights_panel_step + (a.weights + group * a.weights_group_step)
-            channels = panels * (vectors * lanes * 4) + (a.channels + group * a.channels_group_step)
-            pixel = minimum(0, a.pixels - 1)
-            sums, source, taken = (
-                initial(a, channels, 1, highs),
-                source + offset_of(a.pixel_offsets, a.source_step, pixel),
-                0,
-            )
-            for run in range(a.runs):
-                start = source + start_of(a, run)
-                for at in range(start, start + length_of(a, run), 4):
-                    prefetch_stream(weights + taken, 64)
-                    sums = accumulate(sums, at, weights + taken)
-                    taken += a.weights_step
-                sums = after_run(a, sums, highs, run)
-            finish(
-                a,
-                sums,
-                highs,
-                channels,
-                pixel,
-                rows_after(a, pixel, 1, True),
-                panels * panel_step(a) + group * a.output_group_step,
-                None,
-            )
-
         for group in range(a.groups):
             # A single pixel takes several panels at once, each from a long stream of them.
             turns = (a.panels - (a.last_lanes < lanes)) // STREAMS if a.pixels == 1 else 0
             for turn in range(turns):
-                tile_of_panels(group, turn, turns)
+                tile_of_panels(a, group, turn, turns)
             for panel in range(turns * STREAMS, a.panels):
                 # While this panel is in use the next comes in from memory, a little at each step.
                 ahead = a.weights + group * a.weights_group_step + (panel + 1) * a.weights_panel_step
@@ -225,12 +223,14 @@ def matmul(
                 while maximum(first - 1, 0) + full_rows <= a.pixels:  # the last may overlap by a pixel
                     if full_rows + fewest_rows <= a.pixels - first <= 2 * few_rows:
                         break  # two lower tiles waste less than a full one and a lower one
-                    ahead = tile(full_rows, True, minimum(first, a.pixels - full_rows), group, panel, ahead)
+                    ahead = tile(
+                        a, full_rows, True, minimum(first, a.pixels - full_rows), group, panel, ahead
+                    )
                     first += full_rows
                 while first + fewest_rows <= a.pixels:
-                    ahead = tile(few_rows, False, first, group, panel, ahead)
+                    ahead = tile(a, few_rows, False, first, group, panel, ahead)
                     first += few_rows
                 if not is_float and first < a.pixels:
-                    tile(1, True, first, group, panel, ahead)
+                    tile(a, 1, True, first, group, panel, ahead)
 
     return kernel

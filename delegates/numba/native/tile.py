@@ -11,7 +11,6 @@ Python cannot branch on it: use `when`, `either`, `choose` or `switch`.
 from __future__ import annotations
 
 import contextlib
-import itertools
 import operator
 import typing
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -120,6 +119,7 @@ Addresses: TypeAlias = Tile | int
 Numbers = TypeVar("Numbers", int, float, Tile)
 """For a macro that gives a scalar for a scalar, and a tile for a tile."""
 Integers = TypeVar("Integers", int, Tile)
+_State = TypeVar("_State", bound=tuple[Any, ...])
 _Result = TypeVar("_Result", bound=Operand | None)
 
 
@@ -269,20 +269,34 @@ def counting(first: int, end: int, step: int) -> Iterator[int]:
     builder.position_at_end(after)
 
 
-def folded(start: Tile, count: int, turn: Callable[[Tile, int], Tile]) -> Tile:
-    """A real loop that takes a tile through `turn` with each number below `count`, which is not 0."""
-    before, phis = Site.builder.block, []
+def looped(start: _State, turn: Callable[[_State], tuple[_State, bool]]) -> _State:
+    """A real loop, which takes tiles and scalars through `turn` until that says that it was the last."""
+    builder, before, phis = Site.builder, Site.builder.block, []
+    body, after = builder.append_basic_block(), builder.append_basic_block()
+    builder.branch(body)
+    builder.position_at_end(body)
 
     def carried(cell: Cell) -> Any:
-        phis.append(phi := Site.builder.phi(cell.type))
+        phis.append(phi := builder.phi(cell.type))
         phi.add_incoming(cell, before)
         return phi
 
-    with counting(0, count, 1) as number:
-        result = turn(each(carried, start), number)
-        for phi, cell in zip(phis, itertools.chain(*result.cells), strict=True):
-            phi.add_incoming(cell, Site.builder.block)
+    result, is_last = turn(typing.cast(_State, tuple(each(carried, part) for part in start)))
+    for phi, cell in zip(phis, (cell for part in result for row in part.cells for cell in row), strict=True):
+        phi.add_incoming(cell, builder.block)
+    builder.cbranch(_flag(is_last), after, body)
+    builder.position_at_end(after)
     return result
+
+
+def folded(start: Tile, count: int, turn: Callable[[Tile, int], Tile]) -> Tile:
+    """A real loop that takes a tile through `turn` with each number below `count`, which is not 0."""
+
+    def counted(state: tuple[Tile, int]) -> tuple[tuple[Tile, int], bool]:
+        tile, number = state
+        return (turn(tile, number), number + 1), number + 1 == count
+
+    return looped((start, 0), counted)[0]
 
 
 def choose(condition: bool, then: Callable[[], Numbers], otherwise: Numbers) -> Numbers:
