@@ -166,8 +166,9 @@ def matmul(
             def turn(state: _Progress) -> tuple[_Progress, bool]:
                 return (state[0] + 4, *step(*state)), state[0] + 4 == end
 
-            _, sums, *places = looped((first, *state[1:]), turn)
-            return (number + 1, after_run(a, sums, highs, number), *places), is_plain or number + 1 == a.runs
+            done: _Progress = looped((first, *state[1:]), turn)
+            sums = after_run(a, done[1], highs, number)
+            return (number + 1, sums, *done[2:]), is_plain or number + 1 == a.runs
 
         return looped((0, *start), run)[1:]
 
@@ -190,10 +191,10 @@ def matmul(
                 ahead + a.prefetch_step,
             )
 
-        sums, _, ahead = over_runs(a, (sums, weights, ahead), source, highs, step)
+        sums, _, reached = over_runs(a, (sums, weights, ahead), source, highs, step)
         count = select(panel == a.panels - 1, a.last_lanes, lanes)
         finish(a, sums, highs, channels, first, further, offset, count)
-        return ahead
+        return as_int(reached)
 
     @macro
     def tile_of_panels(a: Matmul, group: int, turn: int, turns: int) -> None:
