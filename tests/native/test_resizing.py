@@ -275,3 +275,37 @@ def test_layers_that_differ_only_in_their_weights_share_a_shape_but_no_folded_va
         *(g.add("FULLY_CONNECTED", sides, np.float32([[n, 0]]), None, shape=[1, 1]) for n in (1, 2))
     )
     assert [each.item() for each in run(open_native(model), np.zeros((3, 4), np.float32))] == [3, 6]
+
+
+def test_a_size_that_passes_through_a_scalar_is_still_known_before_the_run():
+    """As `tf.signal.frame` is converted. The file has no bytes for the scalar's empty shape."""
+    g = lite.GraphBuilder()
+    x = g.input([12])
+    length = g.add("RESHAPE", g.add("SHAPE", x, dtype="int32", shape=[1]), np.zeros(0, np.int32), shape=[])
+    sides = g.add("PACK", g.add("FLOOR_DIV", length, np.int32(4)), np.int32(4), values_count=2, shape=[2])
+    model = g.build(g.add("RELU", g.add("RESHAPE", x, sides, shape=[1, 4]), shape=[1, 4]))
+    interpreter = open_native(model)
+    for size in (12, 20):
+        values = np.arange(size, dtype=np.float32) - 5
+        np.testing.assert_array_equal(interpreter(values), values.clip(0).reshape(-1, 4))
+        assert not left_to_numpy(interpreter)
+
+
+@pytest.mark.parametrize("first_side", [8, 1])
+def test_nodes_that_a_guessed_shape_left_empty_are_taken_once_a_run_has_filled_them(first_side):
+    g = lite.GraphBuilder()
+    image, size = g.input([1, 4, 4, 3]), g.input([2], "int32")
+    resized = g.add("RESIZE_NEAREST_NEIGHBOR", image, size, shape=[1, 1, 1, 3])
+    window = {"filter_height": 2, "filter_width": 2, "stride_h": 2, "stride_w": 2, "padding": "VALID"}
+    pooled = g.add("MAX_POOL_2D", resized, shape=[1, 0, 0, 3], **window)
+    model = g.build(g.add("TANH", pooled, shape=[1, 0, 0, 3]))
+    x = np.random.default_rng(0).normal(size=(1, 4, 4, 3)).astype(np.float32)
+    interpreter = open_native(model)
+    with mock.patch.object(
+        NumbaDelegate, "Prepare", side_effect=NumbaDelegate.Prepare, autospec=True
+    ) as asked:
+        for side in (first_side, 8, 8, 1, 6, 6):
+            inputs = x, np.int32([side, side])
+            assert_close(run(interpreter, *inputs)[0], run_reference(model, *inputs)[0], relative=1e-5)
+    assert left_to_numpy(interpreter) == ["RESIZE_NEAREST_NEIGHBOR"]
+    assert asked.call_count == 1
