@@ -14,7 +14,7 @@ import numpy as np
 from lite.delegates.numba.chains import Chain
 from lite.delegates.numba.emit.primitive import Primitive
 from lite.delegates.numba.emitter import Emitter
-from lite.delegates.numba.ops import PlanarDepthwise, Product
+from lite.delegates.numba.ops import Product, SlidingDepthwise
 from lite.delegates.numba.target import core_cache_bytes
 
 
@@ -38,7 +38,10 @@ def chains_by_image(primitives: Sequence[Primitive]) -> list[list[Primitive]]:
 def _is_crowded(primitive: Primitive) -> bool:
     op = primitive.op
     return (
-        isinstance(op, PlanarDepthwise) and op.source.shape[0] > 1 and op.source.nbytes > core_cache_bytes()
+        isinstance(op, SlidingDepthwise)
+        and op.is_planar
+        and op.source.shape[0] > 1
+        and op.source.nbytes > core_cache_bytes()
     )
 
 

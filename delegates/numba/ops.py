@@ -23,7 +23,7 @@ class Product(Convolution):
     expects_zeros: bool = False
     """Whether many of the source's values are likely to be zero."""
     phases: int = 0
-    """If not 0, the output is laid out for a `PlanarDepthwise` of this dilation."""
+    """If not 0, the output is laid out for a planar `SlidingDepthwise` of this dilation."""
 
     @property
     def name(self) -> str:
@@ -35,13 +35,21 @@ class Product(Convolution):
         is_single_tap = self.vertical[:2] == self.horizontal[:2] == (1, 1)
         return is_single_tap and self.image_shape[:3] == self.output.shape[:3]
 
+    @property
+    def joined_taps(self) -> int:
+        """In NHWC the taps of one row of the window lie side by side, unless something skips channels."""
+        return self.weights.shape[2] if self.groups == 1 and self.horizontal.dilation == 1 else 1
+
 
 @dataclass(eq=False, kw_only=True)
-class PlanarDepthwise(Depthwise):
-    """Each row of its source is [vector of channels, pixel, lane], in floats.
+class SlidingDepthwise(Depthwise):
+    """One of 3x3, for the kernel that slides along rows. Its source is in floats."""
 
-    With a dilation, the pixels are sorted by their remainders, so that each *phase* is an undilated image.
-    Those of a quantized layer are steps from the zero point, and it may store its bytes as "i16".
+    is_planar: bool
+    """Whether each row of the source is [vector of channels, pixel, lane].
+
+    With a dilation, the pixels are then sorted by their remainders, so that each *phase* is an undilated
+    image. Those of a quantized layer are steps from the zero point, and it may store its bytes as "i16".
     """
 
     @property

@@ -77,12 +77,16 @@ class Target:
 
     @property
     def panel_vectors(self) -> int:
-        """The width of the widest register tile of a matrix product."""
+        """The width of the usual register tile of a matrix product."""
         return self.registers // 8
 
+    def widest_panel(self, source_kind: str) -> int:
+        """AVX2 has just the registers for a lower tile of three float vectors, which leaves none alone."""
+        return 3 if source_kind == "f32" and self.lanes == 8 else self.panel_vectors
+
     def tile_rows(self, vectors: int) -> int:
-        """The height of that tile. Each row's address takes a register too, which caps it."""
-        return 6 if vectors == self.panel_vectors else 8
+        """The height of a tile. Each row's address takes a register too, which caps it."""
+        return 8 if vectors < self.panel_vectors else 6 if vectors == self.panel_vectors else 4
 
     def emulated(self) -> Target:
         """The same tiles and packing in portable vector code, to test a target that is not at hand."""

@@ -1,12 +1,16 @@
 import numpy as np
 import pytest
 
-from support.cases import random_array, single
+import lite
+from support.cases import constant, random_array, single
+from support.native import open_native, primitive_names
 from support.stateful import assert_runs_agree
 
 
 @pytest.mark.parametrize("rows", [1, 9, 70])
-@pytest.mark.parametrize(("columns", "length"), [(2, 2), (4, 4), (1, 8), (400, 512), (37, 16)])
+@pytest.mark.parametrize(
+    ("columns", "length"), [(2, 2), (4, 4), (1, 8), (400, 512), (37, 16), (33, 64), (999, 1024)]
+)
 def test_the_transform_is_within_a_rounding_of_the_reference(rows, columns, length):
     x = random_array(np.random.default_rng(0), (rows, 1, columns))
     assert_runs_agree(
@@ -24,3 +28,21 @@ def test_other_transforms_are_left_to_the_reference_kernel(lengths):
 def test_magnitudes_neither_overflow_nor_vanish(size):
     x = random_array(np.random.default_rng(0), (5, 7), "complex64") * np.float32(size)
     assert_runs_agree(single("COMPLEX_ABS", x, dtype="float32").model, [[x]], relative=2e-7)
+
+
+FRAMES = np.add.outer(np.arange(2, 12, 3), np.arange(4))
+
+
+@pytest.mark.parametrize(
+    ("indices", "step"),
+    [(FRAMES, "Copy"), (FRAMES[::-1], "Gather"), (FRAMES[:, ::-1], "Gather"), (FRAMES[[0, 1, 3]], "Gather")],
+)
+def test_frames_at_even_distances_are_copied_whole(indices, step):
+    x = random_array(np.random.default_rng(0), (2, 15, 3))
+    assert primitive_names(single("GATHER", x, constant(np.int32(indices)), axis=1).model, x) == [step]
+
+
+def test_a_frame_past_the_end_is_an_error():
+    x = np.zeros((2, 14, 3), np.float32)
+    with pytest.raises(lite.NodeError, match="14"):
+        open_native(single("GATHER", x, constant(np.int32(FRAMES)), axis=1).model)(x)

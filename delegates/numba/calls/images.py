@@ -67,7 +67,7 @@ WINDOW = Family("window.window", Window, _windows)
 
 
 class Sliding(NamedTuple):
-    """3x3 depthwise convolution of some rows of one planar image. The fields are as in `Window`."""
+    """3x3 depthwise convolution of some rows of one image. The fields are as in `Window`."""
 
     source: int = 0
     height: int = 0
@@ -81,8 +81,10 @@ class Sliding(NamedTuple):
     plane_step: int = 0
     output_row_step: int = 0
     zeros: int = 0
-    """A vector for each pixel of a row."""
+    """As long as one plane of a row."""
     channels: int = 0
+    source_step: int = 0
+    """From one pixel to the next, in a plane."""
     output_step: int = 0
     weights: int = 0
     """For each vector of channels: the bias, the scales, then the taps."""

@@ -89,8 +89,8 @@ class Stretch(NamedTuple):
 LOW_BITS = 16
 
 
-def _panel_widths(target: Target) -> range:
-    return range(1, target.panel_vectors + 1)
+def _with_widths(kinds: list[Variant], target: Target) -> list[Variant]:
+    return [(*each, vectors + 1) for each in kinds for vectors in range(target.widest_panel(str(each[0])))]
 
 
 def _products(target: Target) -> list[Variant]:
@@ -107,7 +107,7 @@ def _products(target: Target) -> list[Variant]:
     kinds += [("i16", "i8", "i16"), ("i16", "i16", "i16")]
     kinds += [("i16", "i16", "i32")] * ("u8" in winograd_kinds(target))
     kinds += [("bf16", "bf16", "f32")] * target.has_bfloat_kernels
-    variants = combinations(kinds, _panel_widths(target))
+    variants = _with_widths(kinds, target)
     return [*variants, *((*variant, "plain") for variant in variants if variant[2] != "i16")]
 
 
@@ -118,6 +118,15 @@ def in_best_form(variant: Variant, product: Matmul, target: Target, *, is_matrix
 
 
 MATMUL = Family("matmul.matmul", Matmul, _products)
+
+
+def _narrow_products(target: Target) -> list[Variant]:
+    """The kinds of the source and the output, and the channels."""
+    kinds = [("f32", "f32"), *combinations(sorted({target.byte_source, "i16"}), ["u8"])]
+    return combinations(kinds, range(1, min(target.lanes // 2, 4) + 1))
+
+
+NARROW_MATMUL = Family("narrow.narrow_matmul", Matmul, _narrow_products)
 
 
 class Shorten(NamedTuple):
@@ -167,7 +176,7 @@ def amx_row_step(window_bytes: int) -> int:
 
 def _amx_products(target: Target) -> list[Variant]:
     kinds = [*combinations([("u8", "i8")], (*IMAGE_KINDS, "steps")), ("bf16", "bf16", "f32")]
-    return combinations(kinds, _panel_widths(target)) if target.has_amx else []
+    return _with_widths(kinds, target) if target.has_amx else []
 
 
 AMX_MATMUL = Family("amx.amx_matmul", Matmul, _amx_products)

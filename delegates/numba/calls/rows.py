@@ -83,7 +83,7 @@ class Fourier(NamedTuple):
     order: int
     """The numbers below `length` / 2 with their bits reversed."""
     workspace: int
-    """Room for `length` + 1 vectors."""
+    """Room for `length` vectors."""
 
 
 REAL_FOURIER = Family("fourier.real_fourier", Fourier)

@@ -35,7 +35,14 @@ class BatchProduct(Primitive):
     def __init__(self, op: BatchMatmul | IntegerMatmul | StridedMatmul, target: Target) -> None:
         self._left, self._right = (x if isinstance(x, View) else View.of(x) for x in (op.left, op.right))
         (batches, height, _), (_, steps, columns) = op.left.shape, op.right.shape
-        cycles = batches * height * steps * sum(panel_widths(columns, target)) * target.lanes / 16
+        cycles = (
+            batches
+            * height
+            * steps
+            * sum(panel_widths(columns, self._left.value.kind, target))
+            * target.lanes
+            / 16
+        )
         super().__init__(op, batches * height, cycles)
 
     def reads(self, start: int, stop: int) -> list[Extent]:
@@ -59,7 +66,7 @@ class BatchProduct(Primitive):
         (left, _, (left_batch, left_row, _), left_first) = self._left
         (right, _, (right_batch, right_row, _), right_first) = self._right
         left_start = left_first + batch * left_batch + first * left_row
-        for panels in runs_of(panel_widths(columns, code.target)):
+        for panels in runs_of(panel_widths(columns, left.kind, code.target)):
             row, column = batch * height + first, panels.first * lanes
             arguments = Matmul(
                 groups=batches,

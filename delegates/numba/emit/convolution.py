@@ -10,6 +10,7 @@ import numpy as np
 from lite.compiler.values import KIND_BYTES, ceil_div, rounded_up
 from lite.delegates.numba.calls.rows import QUANTIZED_ROW_HEADER
 from lite.delegates.numba.constants import Packed
+from lite.delegates.numba.emit import narrow
 from lite.delegates.numba.emit.layer import LayerRows, by_image
 from lite.delegates.numba.emit.panels import panel_widths
 from lite.delegates.numba.emit.primitive import Extent, emits
@@ -32,9 +33,10 @@ class ConvolutionRows(LayerRows):
         (channels, taps_y, taps_x, depth), (images, height, width, _) = op.weights.shape, op.output.shape
         self._is_pointwise = op.is_pointwise
         """Then the primitive's rows are the pixels, unless it is planar."""
-        widths, taps = panel_widths(channels // op.groups, target), taps_y * taps_x * depth
+        widths, taps = panel_widths(channels // op.groups, op.source.kind, target), taps_y * taps_x * depth
         self._pixels, self._per_image, itemsize = images * height * width, height * width, op.source.itemsize
         cycles = self._pixels * op.groups * sum(widths) * (taps * itemsize / 4 + 4) * target.lanes / 16
+        cycles *= narrow.share_of_time(op, target)
         super().__init__(
             op, self._pixels if self._is_pointwise and not op.phases else images * height, cycles
         )
@@ -80,7 +82,7 @@ class ConvolutionRows(LayerRows):
             code.keep(layout.weights)
             code.keep(layout.channels)
             self._run_offsets = _FIRST_RUN.address
-            runs = (0,) if self._is_pointwise else self._make_offsets(code, layout.joined)
+            runs = (0,) if self._is_pointwise else self._make_offsets(code, op.joined_taps)
             if sums := layout.long_sums:
                 self._run_offsets = code.table((sums, runs), lambda: sums.stretches(runs))
             if op.phases:

@@ -20,7 +20,7 @@ class FourierRows(Primitive):
 
     def __init__(self, op: RealFourier, target: Target) -> None:
         rows = op.source.shape[0]
-        super().__init__(op, rows, rows * op.length * (3 + 3 * op.length.bit_length() / target.lanes))
+        super().__init__(op, rows, rows * op.length * (12 + 2 * op.length.bit_length()) / target.lanes)
 
     def emit(self, code: Emitter, start: int, stop: int) -> None:
         length, columns = self.op.length, self.op.source.shape[1]
@@ -38,7 +38,7 @@ class FourierRows(Primitive):
                 ("twiddles", length), lambda: np.exp(np.arange(length // 2 + 1) * (-2j * np.pi / length))
             ),
             order=code.table(("reversed bits", length), order),
-            workspace=code.workspace((length + 1) * 4 * code.target.lanes),
+            workspace=code.workspace(length * 4 * code.target.lanes),
         )
         code.call(REAL_FOURIER, (), arguments)
 

@@ -29,10 +29,12 @@ class Panels(NamedTuple):
         return self.first + self.number * self.vectors
 
 
-def panel_widths(channels: int, target: Target) -> list[int]:
+def panel_widths(channels: int, source_kind: str, target: Target) -> list[int]:
     """In vectors: as few panels as possible, and as even, since a narrow tile does less for each load."""
     vectors = ceil_div(channels, target.lanes)
     count = ceil_div(vectors, target.panel_vectors)
+    if count > 1 and vectors % 2 and target.widest_panel(source_kind) > target.panel_vectors:
+        count -= 1
     narrow, wider = divmod(vectors, count)
     return [narrow + 1] * wider + [narrow] * (count - wider)
 
@@ -54,7 +56,7 @@ def pack(
     """
     channels = weights.shape[0] // groups
     matrix = weights.load().reshape(groups, channels, runs, -1)
-    widths, unit = panel_widths(channels, target), 4 // KIND_BYTES[source_kind]
+    widths, unit = panel_widths(channels, source_kind, target), 4 // KIND_BYTES[source_kind]
     spare_channels, spare_depth = sum(widths) * target.lanes - channels, -matrix.shape[3] % unit
     sums = None if kind in ("f32", "bf16") else matrix.sum((2, 3), np.int64)
     matrix = matrix.astype(TensorType[_TYPES[kind]].dtype, copy=False)

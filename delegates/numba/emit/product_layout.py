@@ -10,9 +10,9 @@ from lite.compiler.ops.layers import requantization_scales
 from lite.compiler.values import rounded_up
 from lite.core import aligned_array
 from lite.delegates.numba.calls.declaration import Variant
-from lite.delegates.numba.calls.products import MATMUL, MATMUL_VARYING, Matmul, in_best_form
+from lite.delegates.numba.calls.products import MATMUL, MATMUL_VARYING, NARROW_MATMUL, Matmul, in_best_form
 from lite.delegates.numba.constants import Packed, shared
-from lite.delegates.numba.emit import amx, sifting, sparse
+from lite.delegates.numba.emit import amx, narrow, sifting, sparse
 from lite.delegates.numba.emit.long_sums import LongSums, halves_of
 from lite.delegates.numba.emit.panels import Panels, pack, panel_widths, runs_of
 from lite.delegates.numba.emitter import Emitter, Pattern
@@ -44,21 +44,24 @@ class ProductLayout:
 
     def __init__(self, op: Product, code: Emitter) -> None:
         target, (channels, taps_y, taps_x, depth) = code.target, op.weights.shape
-        self.widths = panel_widths(channels // op.groups, target)
-        # In NHWC the taps of one row of the window lie side by side, unless something skips channels.
-        self.joined = taps_x if op.groups == 1 and op.horizontal.dilation == 1 else 1
-        self._runs = taps_y * taps_x // self.joined
-        self._run_bytes = rounded_up(self.joined * depth * op.source.itemsize, 4)
+        self.widths = panel_widths(channels // op.groups, op.source.kind, target)
+        self._runs = taps_y * taps_x // op.joined_taps
+        self._run_bytes = rounded_up(op.joined_taps * depth * op.source.itemsize, 4)
         in_halves = op.weights.has_16_bits
         weights, packed_runs = (
             (halves_of(op.weights), 2 * self._runs) if in_halves else (op.weights, self._runs)
         )
         self._steps = packed_runs * self._run_bytes // 4
         layout = (op.groups, packed_runs, op.source.kind, weights_kind(op))
+        self._is_narrow = narrow.share_of_time(op, target) < 1
+
+        def packed() -> Packed:
+            if self._is_narrow:
+                return narrow.pack(weights, packed_runs, op.source.kind, target)
+            return pack(weights, *layout, target, code.slab)
+
         self.weights = shared(
-            weights.key,
-            (*layout, target.lanes, target.panel_vectors),
-            lambda: pack(weights, *layout, target, code.slab),
+            weights.key, (*layout, target.lanes, target.panel_vectors, self._is_narrow), packed
         )
         self.long_sums: LongSums | None = None
         self._is_long = False
@@ -67,6 +70,8 @@ class ProductLayout:
             self._is_long = self.long_sums.is_long(_integer_biases(op, self.weights))
             self._runs = len(self.long_sums.stretches(range(self._runs)))
         self.channels = _channel_table(op, self.weights, self.long_sums, sum(self.widths) * target.lanes)
+        if self._is_narrow:
+            self.channels.array[:] = self.channels.array[..., np.arange(target.lanes) % channels]
         self._calls: dict[tuple[int, ...], list[PanelCall]] = {}
 
     def calls(self, op: Product, code: Emitter, columns: tuple[int, int] | None = None) -> list[PanelCall]:
@@ -116,6 +121,9 @@ class ProductLayout:
             sum_zero_point=output.zero_point,
             is_long=self._is_long,
         )
+        if self._is_narrow:
+            kinds = (op.source.kind, output.kind, channels)
+            return PanelCall(code.pattern(NARROW_MATMUL, kinds, arguments, MATMUL_VARYING), 0, 0, 0, 1, None)
         gives_steps = op.phases > 0 and op.weights.scales is not None and not op.on_the_fly
         variant = (op.source.kind, weights_kind(op), "steps" if gives_steps else output.kind, panels.vectors)
         return PanelCall(

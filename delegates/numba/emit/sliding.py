@@ -1,4 +1,4 @@
-"""3x3 depthwise convolution of a planar image."""
+"""3x3 depthwise convolution by sliding along rows."""
 
 from __future__ import annotations
 
@@ -11,29 +11,35 @@ from lite.delegates.numba.constants import Packed, shared
 from lite.delegates.numba.emit.layer import LayerRows, by_image
 from lite.delegates.numba.emit.primitive import emits
 from lite.delegates.numba.emitter import Emitter, Pattern
-from lite.delegates.numba.ops import PlanarDepthwise
+from lite.delegates.numba.ops import SlidingDepthwise
 from lite.delegates.numba.target import Target
 
 
-@emits(PlanarDepthwise)
+@emits(SlidingDepthwise)
 class SlidingRows(LayerRows):
-    op: PlanarDepthwise
+    op: SlidingDepthwise
 
-    def __init__(self, op: PlanarDepthwise, target: Target) -> None:
+    def __init__(self, op: SlidingDepthwise, target: Target) -> None:
         images, height, _, _ = op.output.shape
         super().__init__(op, images * height, op.output.size * (SLIDING_SIDE**2 + 2) / 16)
 
     def emit(self, code: Emitter, start: int, stop: int) -> None:
         op, vector_bytes, (_, stride, dilation, above) = self.op, 4 * code.target.lanes, self.op.vertical
         (_, height, width, channels), output_height = op.source.shape, op.output.shape[1]
-        if (key := (Sliding, op.output.kind, stride, dilation)) not in op.notes:
+        if (key := (Sliding, op.output.kind, stride, dilation, op.is_planar)) not in op.notes:
             op.notes[key] = _pattern(op, code)
         pattern, blocks = op.notes[key]
         code.keep(blocks)
-        nbytes = vector_bytes << width.bit_length()  # so that few shapes need a row of their own
+        pixel_bytes = _pixel_bytes(op, code.target)
+        nbytes = pixel_bytes << width.bit_length()  # so that few shapes need a row of their own
         zeros = code.noted_table(op, f"zeros {nbytes}", lambda: np.zeros(nbytes, np.uint8))
         sources, outputs, row_bytes = code.address(op.source), code.address(op.output), 4 * width * channels
-        steps = (dilation * row_bytes, width * vector_bytes, dilation * self.row_bytes, zeros)
+        steps = (
+            dilation * row_bytes,
+            width * vector_bytes if op.is_planar else vector_bytes,
+            dilation * self.row_bytes,
+            zeros,
+        )
         across = self._phases_across(vector_bytes)
         for image, first, end in by_image(start, stop, output_height):
             for row in range(first, min(first + dilation, end)):
@@ -62,15 +68,20 @@ class SlidingRows(LayerRows):
         return phases
 
 
+def _pixel_bytes(op: SlidingDepthwise, target: Target) -> int:
+    return 4 * (target.lanes if op.is_planar else op.source.shape[3])
+
+
 def _phase_start(width: int, phases: int, phase: int) -> int:
     """How many of a row's pixels have a smaller remainder."""
     return width // phases * phase + min(phase, width % phases)
 
 
-def _pattern(op: PlanarDepthwise, code: Emitter) -> tuple[Pattern, Packed]:
+def _pattern(op: SlidingDepthwise, code: Emitter) -> tuple[Pattern, Packed]:
     (low, high), blocks = op.epilogue.bounds, _blocks(op, code.target.lanes)
     arguments = Sliding(
         channels=op.output.shape[3],
+        source_step=_pixel_bytes(op, code.target),
         output_step=op.horizontal.dilation * op.output.shape[3] * op.output.itemsize,
         weights=blocks.address,
         low=low,
@@ -81,7 +92,7 @@ def _pattern(op: PlanarDepthwise, code: Emitter) -> tuple[Pattern, Packed]:
     return code.pattern(SLIDING, variant, arguments, SLIDING_VARYING), blocks
 
 
-def _blocks(op: PlanarDepthwise, lanes: int) -> Packed:
+def _blocks(op: SlidingDepthwise, lanes: int) -> Packed:
     header = np.zeros((2, op.output.shape[3]), np.float32)
     header[0] = 0 if op.epilogue.bias is None else op.epilogue.bias
     if op.weights.scales is not None:

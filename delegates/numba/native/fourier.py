@@ -8,16 +8,15 @@ from llvmlite import ir
 
 from lite.delegates.numba.calls.elementwise import Magnitudes
 from lite.delegates.numba.calls.rows import Fourier
-from lite.delegates.numba.native.arithmetic import minimum, sqrt
+from lite.delegates.numba.native.arithmetic import fma, minimum, rows_from, select, sqrt, trailing_zeros
 from lite.delegates.numba.native.macro import macro
-from lite.delegates.numba.native.memory import load_as, read, steps, store, write
+from lite.delegates.numba.native.memory import load_as, read, steps, store
 from lite.delegates.numba.native.tile import (
     F32,
     F64,
     Site,
     Tile,
     cast,
-    each,
     shuffle,
     single,
     stacked,
@@ -33,50 +32,67 @@ def real_fourier() -> Callable[[Fourier], None]:
 
     def turned(x: Tile, twiddle: int) -> Tile:
         (real, imaginary), (cosine, sine) = x, load_as(twiddle + steps(2) * 8, F64)
-        return stacked([real * cosine - imaginary * sine, real * sine + imaginary * cosine])
+        return stacked([fma(real, cosine, -imaginary * sine), fma(real, sine, imaginary * cosine)])
+
+    def put(address: int, x: Tile) -> None:
+        store(address + steps(2) * vector, x)
 
     @macro
-    def put_sample(address: int, sample: float) -> None:
-        store(address, cast("fpext", sample, F64))
+    def put_samples(place: int, sources: Tile, count: int) -> None:
+        """From each row a pair, of which `count` are there."""
+        pairs = load_as(sources, ir.VectorType(F32, 2)).cells
+        while len(pairs) > 1:
+            size = 2 * pairs[0][0].type.count
+            pairs = [[shuffle(a, b, range(size))] for (a,), (b,) in zip(pairs[::2], pairs[1::2], strict=True)]
+        ((both,),) = pairs
+        parts = [single(shuffle(both, both, range(part, 2 * height, 2))) for part in range(2)]
+        put(place, cast("fpext", select(steps(2) < count, stacked(parts), 0.0), F64))
 
     @macro
-    def butterfly(first: int, second: int, twiddle: int) -> None:
-        x, y = number(first), turned(number(second), twiddle)
-        store(first + steps(2) * vector, x + y)
-        store(second + steps(2) * vector, x - y)
+    def two_points(first: int) -> None:
+        x, y = number(first), number(first + 2 * vector)
+        put(first, x + y)
+        put(first + 2 * vector, x - y)
 
     @macro
-    def untangle(output: int, own: int, mirrored: int, twiddle: int) -> None:
+    def four_points(first: int, span: int, twiddles: int, offset: int) -> None:
+        """Two rounds of butterflies. `offset` is that of the second round's twiddle."""
+        x = [number(first + point * span) for point in range(4)]
+        near, far = (turned(x[point], twiddles + 2 * offset) for point in (1, 3))
+        even, (real, imaginary) = (turned(each, twiddles + offset) for each in (x[2] + far, x[2] - far))
+        odd, total, difference = stacked([imaginary, -real]), x[0] + near, x[0] - near
+        for point, result in enumerate([total + even, difference + odd, total - even, difference - odd]):
+            put(first + point * span, result)
+
+    @macro
+    def untangle(outputs: Tile, own: int, mirrored: int, twiddle: int) -> None:
         (a, b), (c, d) = number(own), number(mirrored)
         total = stacked([a + c, b - d]) + turned(stacked([b + d, c - a]), twiddle)
-        pairs = [lane + part * height for lane in range(height) for part in range(2)]
-        store(output, each(lambda x, y: shuffle(x, y, pairs), *cast("fptrunc", total * 0.5, F32)))
+        real, imaginary = (part.only for part in cast("fptrunc", total * 0.5, F32))
+        store(outputs, Tile([[shuffle(real, imaginary, [lane, lane + height])] for lane in range(height)]))
 
     def kernel(a: Fourier) -> None:
         half, present = a.length >> 1, minimum(a.columns, a.length)
-        spare = a.workspace + a.length * vector
+        end, is_odd = a.workspace + a.length * vector, trailing_zeros(half) & 1
         for first in range(0, a.rows, height):
-            for lane in range(height):
-                row = a.source + minimum(first + lane, a.rows - 1) * a.columns * 4
-                for i in range(a.length):
-                    place = a.workspace + (2 * read(a.order + 8 * (i >> 1)) + (i & 1)) * vector + 8 * lane
-                    if i < present:
-                        put_sample(place, read(row + 4 * i, "f32"))
-                    else:
-                        write(place, 0)
-            span, twiddle_step = 2 * vector, 16 * half
+            rows = rows_from(first, height, a.rows)
+            sources, outputs = rows * (4 * a.columns) + a.source, rows * (8 * half + 8) + a.output
+            for pair in range(half):
+                place = a.workspace + read(a.order + 8 * pair) * (2 * vector)
+                put_samples(place, sources + minimum(8 * pair, 4 * present), present - 2 * pair)
+            for at in range(a.workspace, end if is_odd else a.workspace, 4 * vector):
+                two_points(at)
+            span, twiddle_step = 2 * vector << is_odd, 8 * half >> is_odd
             while span < a.length * vector:
-                for group in range(a.workspace, spare, 2 * span):
-                    twiddle = a.twiddles
+                for group in range(a.workspace, end, 4 * span):
+                    offset = 0
                     for at in range(group, group + span, 2 * vector):
-                        butterfly(at, at + span, twiddle)
-                        twiddle += twiddle_step
-                span, twiddle_step = 2 * span, twiddle_step >> 1
+                        four_points(at, span, a.twiddles, offset)
+                        offset += twiddle_step
+                span, twiddle_step = 4 * span, twiddle_step >> 2
             for k in range(half + 1):
                 own, mirrored = (k & half - 1) * 2 * vector, (-k & half - 1) * 2 * vector
-                untangle(spare, a.workspace + own, a.workspace + mirrored, a.twiddles + 16 * k)
-                for lane in range(minimum(height, a.rows - first)):
-                    write(a.output + 8 * ((first + lane) * (half + 1) + k), read(spare + 8 * lane))
+                untangle(outputs + 8 * k, a.workspace + own, a.workspace + mirrored, a.twiddles + 16 * k)
 
     return kernel
 

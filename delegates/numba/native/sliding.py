@@ -1,4 +1,4 @@
-"""3x3 depthwise convolution that slides along the rows of a planar image, one vector of channels at a time.
+"""3x3 depthwise convolution that slides along the rows of an image, one vector of channels at a time.
 
 The taps stay in registers. Each column of the source is loaded once for two rows of the output, and
 adds to every pixel that it reaches. A pixel's terms come in one order, whichever rows it is done with.
@@ -33,7 +33,7 @@ def sliding(kind: str, activation: str, stride: int) -> Callable[[Sliding], None
         """For each: the address of the first window's first column, and the step to the next plane."""
         y = steps((count - 1) * stride + side) + (a.top + row * stride)
         is_inside = (y >= 0) & (y < a.height)
-        first = select(is_inside, a.source + y * a.source_row_step, a.zeros) + a.left * step
+        first = select(is_inside, a.source + y * a.source_row_step, a.zeros) + a.left * a.source_step
         return side_by_side([first, select(is_inside, a.plane_step, 0)])
 
     @macro
@@ -63,9 +63,9 @@ def sliding(kind: str, activation: str, stride: int) -> Callable[[Sliding], None
                         pixels[pixel] = fma(values, tap(block, taps, tap_y, tap_x), pixels[pixel])
         return stacked([side_by_side(pixels) for pixels in totals])
 
-    def with_middle(block: int, taps: Tile, sums: Tile, window: Tile) -> Tile:
+    def with_middle(a: Sliding, block: int, taps: Tile, sums: Tile, window: Tile) -> Tile:
         """With a stride of two, only one pixel reads that column."""
-        return sums if stride == 1 else added(block, taps, sums, window + step, range(1, 2))
+        return sums if stride == 1 else added(block, taps, sums, window + a.source_step, range(1, 2))
 
     def finish(a: Sliding, block: int, sums: Tile, output: int) -> None:
         if kind != "f32":
@@ -80,20 +80,22 @@ def sliding(kind: str, activation: str, stride: int) -> Callable[[Sliding], None
     def started(a: Sliding, block: int, taps: Tile, window: Tile) -> Tile:
         biases = stacked([load(block)] * ((window.rows - side) // stride + 1))
         sums = choose(a.left >= 0, lambda: added(block, taps, biases, window, range(1)), biases)
-        return sums if stride > 1 else added(block, taps, sums, window + step, range(1, -1, -1))
+        return sums if stride > 1 else added(block, taps, sums, window + a.source_step, range(1, -1, -1))
 
     @macro
     def after_pixel(a: Sliding, block: int, taps: Tile, sums: Tile, window: Tile, output: int) -> Tile:
-        sums = with_middle(block, taps, sums, window)
-        sums = added(block, taps, sums, window + 2 * step, range(2, -1, -stride))
+        sums = with_middle(a, block, taps, sums, window)
+        sums = added(block, taps, sums, window + 2 * a.source_step, range(2, -1, -stride))
         finish(a, block, sums.column(0), output)
         return side_by_side([sums.column(pixel) for pixel in range(1, sums.columns)])
 
     @macro
     def last_pixel(a: Sliding, block: int, taps: Tile, sums: Tile, window: Tile, output: int) -> None:
         is_inside = a.left + (a.output_width - 1) * stride + side <= a.width
-        own = with_middle(block, taps, sums, window).column(0)
-        sums = choose(is_inside, lambda: added(block, taps, own, window + 2 * step, range(2, 3)), own)
+        own = with_middle(a, block, taps, sums, window).column(0)
+        sums = choose(
+            is_inside, lambda: added(block, taps, own, window + 2 * a.source_step, range(2, 3)), own
+        )
         finish(a, block, sums, output)
 
     def kernel(a: Sliding) -> None:
@@ -102,10 +104,14 @@ def sliding(kind: str, activation: str, stride: int) -> Callable[[Sliding], None
             while channel < a.channels:
                 taps, window = taps_of(block), windows_in(rows)
                 output = a.output + row * a.output_row_step + channel * size
-                sums, at, end = started(a, block, taps, window), 0, (a.output_width - 1) * stride * step
+                sums, at, end = (
+                    started(a, block, taps, window),
+                    0,
+                    (a.output_width - 1) * stride * a.source_step,
+                )
                 while at != end:
                     sums = after_pixel(a, block, taps, sums, window + at, output)
-                    at, output = at + stride * step, output + a.output_step
+                    at, output = at + stride * a.source_step, output + a.output_step
                 last_pixel(a, block, taps, sums, window + end, output)
                 block, channel, rows = block + block_bytes, channel + lanes, next_plane(rows)
 

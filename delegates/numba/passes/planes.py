@@ -1,7 +1,8 @@
 """Passing an image from a product to a 3x3 depthwise layer in planar rows: [vector of channels, pixel, lane].
 
 In NHWC, the pixels of one window lie a whole pixel apart, which for many channels crowds them into a few
-sets of the cache. In a planar row they are neighbours, so the layer can slide along them.
+sets of the cache. In a planar row they are neighbours, so the layer can slide along them. Where other
+ops read the image too, it slides along NHWC rows, if the channels are few.
 """
 
 from __future__ import annotations
@@ -15,9 +16,11 @@ from lite.compiler.ops.layers import Depthwise
 from lite.compiler.ops.movement import Copy
 from lite.compiler.values import Buffer, Value, View
 from lite.delegates.numba.calls.images import SLIDING_SIDE, SLIDING_VARIANTS
-from lite.delegates.numba.ops import PlanarDepthwise, Product
+from lite.delegates.numba.ops import Product, SlidingDepthwise
 from lite.delegates.numba.target import Target
 
+_MOST_INTERLEAVED_CHANNELS = 96
+"""Of an image that stays in NHWC."""
 _WIDEST_DILATION = 4
 """Each band takes its square in calls."""
 _LARGEST_BIAS = 2**23
@@ -41,6 +44,9 @@ def use_planes(graph: Graph, target: Target) -> None:
     absorbed: set[Op] = set()
     for position, layer in layers:
         source, output = layer.source, layer.output
+        is_undilated = layer.horizontal.dilation == 1
+        if source.kind == "f32" and is_undilated and source.shape[3] <= _MOST_INTERLEAVED_CHANNELS:
+            graph.ops[position] = SlidingDepthwise(**vars(layer), is_planar=False)
         reader: Op = layer
         image, product = source, producers.get(source.buffer)
         if isinstance(product, Elementwise) and only_reader(source) is layer and (x := _operand_of(product)):
@@ -58,7 +64,7 @@ def use_planes(graph: Graph, target: Target) -> None:
                 absorbed.add(widening)
         # Staging has made the product for this graph alone.
         product.output, product.phases = image, layer.horizontal.dilation
-        graph.ops[position] = planar = PlanarDepthwise(**vars(layer))
+        graph.ops[position] = planar = SlidingDepthwise(**vars(layer), is_planar=True)
         planar.source, planar.output = source, output
     graph.ops = [op for op in graph.ops if op not in absorbed]
 

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from lite.compiler.expressions import Operation
-from lite.compiler.lowering.builder import Builder, Unsupported, lowers
+from lite.compiler.lowering.builder import Builder, Unsupported, known, lowers
 from lite.compiler.lowering.lanewise import (
     applied,
     chosen,
@@ -49,6 +49,19 @@ def taken(builder: Builder, tables: Value, indices: Value, check: IndexCheck | N
     return builder.add(Gather(source=source, indices=indices, check=check, output=tables.similar(*shape)))
 
 
+def _as_frames(tables: Value, indices: Tensor) -> View | None:
+    """If known indices are rows of neighbours at even distances, as `tf.signal.frame` makes them."""
+    if not (indices.is_known and indices.rank == 2 and indices.shape[1] > 1):
+        return None
+    (blocks, entries, width), places = tables.shape, known(indices).astype(np.int64)
+    (frames, length), first = places.shape, int(places[0, 0])
+    hop = int(places[min(1, frames - 1), 0]) - first
+    is_regular = np.array_equal(places, np.add.outer(first + hop * np.arange(frames), np.arange(length)))
+    if not (is_regular and first >= 0 <= hop and int(places[-1, -1]) < entries):
+        return None
+    return View(tables, (blocks, frames, length * width), (entries * width, hop * width, 1), first * width)
+
+
 @lowers("GATHER", "EMBEDDING_LOOKUP")
 def gather(builder: Builder, node: Node) -> None:
     (x, given), output = node.inputs[:: -1 if node.name == "EMBEDDING_LOOKUP" else 1], node.outputs[0]
@@ -60,6 +73,9 @@ def gather(builder: Builder, node: Node) -> None:
     indices, check = integers(builder, given), IndexCheck(str(node), 0, x.shape[axis] - 1)
     count, blocks = math.prod(x.shape[:batches]), math.prod(x.shape[:axis])
     tables = builder.value(x).reshaped(blocks, x.shape[axis], math.prod(x.shape[axis + 1 :]))
+    if count == 1 and (frames := _as_frames(tables, given)):
+        builder.define(output, builder.gathered(frames).reshaped(*output.shape))
+        return
     if count == 1:
         op = Gather(source=tables, indices=indices, check=check, output=tables.similar(*output.shape))
         builder.define(output, builder.add(op))

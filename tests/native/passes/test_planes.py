@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from lite import Quantization
-from lite.delegates.numba.ops import PlanarDepthwise
+from lite.delegates.numba.ops import SlidingDepthwise
 from lite.delegates.numba.target import find_target
 from support.cases import assert_close, between, pick
 from support.guards import guarded_memory, tiny_machine
@@ -23,7 +23,7 @@ pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
 def planar(primitives):
-    return [op for op in primitives if isinstance(op, PlanarDepthwise)]
+    return [op for op in primitives if isinstance(op, SlidingDepthwise) and op.is_planar]
 
 
 def random_block(seed):
@@ -33,13 +33,14 @@ def random_block(seed):
     x = net.conv(x, pick(rng, 16, 48, 112), pick(rng, 1, 1, 2), activation=pick(rng, "NONE", "RELU6"))
     if not net.is_quantized and rng.random() < 0.3:
         x = net.binary("MUL", x, net.unit("LOGISTIC", x))
+    also = [x] if seed % 5 == 4 else []  # it then stays in NHWC
     (stride, dilation), padding = pick(rng, (1, 1), (2, 1), (2, 1), (1, between(rng, 2, 4))), "SAME"
     if min(x.shape[1:3]) > 2 * dilation and rng.random() < 0.5:
         x, padding = net.pad(x, [[0, 0], *rng.integers(0, dilation + 1, (2, 2)).tolist(), [0, 0]]), "VALID"
     x = net.conv(x, None, 3, stride, dilation, padding, activation=pick(rng, "NONE", "RELU6"))
     if not net.is_quantized and rng.random() < 0.4:
         x = net.new("HARD_SWISH", x)
-    return net.scheme, *net.build(net.conv(x, 8) if rng.random() < 0.6 else x)
+    return net.scheme, *net.build(net.conv(x, 8) if rng.random() < 0.6 else x, *also)
 
 
 def check_blocks(seeds, target):
@@ -104,6 +105,13 @@ def test_other_images_stay_as_they_are(reason):
     )
     outputs = {"read twice": lambda: [net.binary("ADD", y, wide)], "an output": lambda: [y, wide]}
     assert not planar(checked_primitives(*net.build(*outputs.get(reason, lambda: [y])())))
+
+
+@pytest.mark.parametrize(("channels", "stride", "slides"), [(48, 1, True), (48, 2, True), (112, 1, False)])
+def test_an_image_of_few_channels_is_slid_along_where_it_lies(channels, stride, slides):
+    net = Net()
+    (op,) = checked_primitives(*net.build(net.conv(net.input(2, 7, 9, channels), None, 3, stride)))
+    assert isinstance(op, SlidingDepthwise) == slides
 
 
 def test_a_bias_too_large_for_exact_sums_keeps_the_order_of_the_unfused_layer():
