@@ -50,14 +50,17 @@ def taken(builder: Builder, tables: Value, indices: Value, check: IndexCheck | N
 
 
 def _as_frames(tables: Value, indices: Tensor) -> View | None:
-    """If known indices are rows of neighbours at even distances, as `tf.signal.frame` makes them."""
+    """If known indices are rows of neighbours at even distances, as `tf.signal.frame` makes them.
+
+    The shape rule has checked their range.
+    """
     if not (indices.is_known and indices.rank == 2 and indices.shape[1] > 1):
         return None
     (blocks, entries, width), places = tables.shape, known(indices).astype(np.int64)
     (frames, length), first = places.shape, int(places[0, 0])
     hop = int(places[min(1, frames - 1), 0]) - first
     is_regular = np.array_equal(places, np.add.outer(first + hop * np.arange(frames), np.arange(length)))
-    if not (is_regular and first >= 0 <= hop and int(places[-1, -1]) < entries):
+    if not is_regular or hop < 0:
         return None
     return View(tables, (blocks, frames, length * width), (entries * width, hop * width, 1), first * width)
 
