@@ -31,7 +31,9 @@ _OPERATORS_BY_HIGHEST_VERSION = {
 _HIGHEST = {
     name: version for version, names in _OPERATORS_BY_HIGHEST_VERSION.items() for name in names.split()
 }
+_ONLY_SECOND_VERSION = {"Landmarks2TransformMatrix", "TransformLandmarks", "TransformTensorBilinear"}
+"""MediaPipe's first versions of these mean something else."""
 
 
 def supported_versions(name: str) -> range:
-    return range(1, _HIGHEST.get(name, 1) + 1)
+    return range(2, 3) if name in _ONLY_SECOND_VERSION else range(1, _HIGHEST.get(name, 1) + 1)

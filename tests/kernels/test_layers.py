@@ -249,3 +249,26 @@ def test_mediapipe_pooling_and_unpooling_match_xnnpack():
 def test_the_reference_kernels_round_as_litert_s_do():
     model, x = quantized_layers()
     np.testing.assert_array_equal(open_reference(model)(x), run_litert(model, x)[0], strict=True)
+
+
+def test_a_landmark_that_the_input_lacks_is_an_error():
+    options = {
+        "subset_idxs": [0, 4],
+        "left_rotation_idx": 0,
+        "right_rotation_idx": 1,
+        "scale_x": 1,
+        "scale_y": 1,
+    }
+    options |= {"output_height": 2, "output_width": 2}
+    points = np.zeros((1, 4, 3), np.float32)
+    with pytest.raises(lite.NodeError, match="name landmark 4"):
+        run_reference(
+            single("Landmarks2TransformMatrix", points, custom=True, version=2, options=options).model, points
+        )
+
+
+def test_a_box_that_is_not_a_number_is_cut_out_as_zeros():
+    inputs = np.ones((1, 3, 3, 1), np.float32), np.full((1, 4, 4), np.nan, np.float32)
+    options = {"output_height": 2, "output_width": 2}
+    case = single("TransformTensorBilinear", *inputs, custom=True, version=2, options=options)
+    assert_array_equal(run_reference(case.model, *inputs)[0], np.zeros((1, 2, 2, 1)))
