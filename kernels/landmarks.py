@@ -47,7 +47,7 @@ class _Box(NamedTuple):
 
 def _box(node: Node) -> _Box:
     members = node.options.get("subset_idxs")
-    if not (isinstance(members, tuple) and members and all(isinstance(each, int) for each in members)):
+    if not (isinstance(members, tuple) and members and all(type(each) is int for each in members)):
         raise NodeError("the option subset_idxs must list some landmarks", remedy=CONVERT_AGAIN)
     return _Box(
         list(members),

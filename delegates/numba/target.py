@@ -116,22 +116,21 @@ TARGETS = {
 }
 
 
-@functools.cache
 def runnable_targets() -> tuple[Target, ...]:
     """Those that this CPU can execute, best first."""
+    return tuple(filter(_is_runnable, TARGETS.values()))
+
+
+@functools.cache
+def _is_runnable(target: Target) -> bool:
     import llvmlite.binding as llvm
 
     architecture = llvm.get_process_triple().split("-")[0].replace("arm64", "aarch64")
     present = set(_host_features())
     if architecture == "aarch64":
         present |= {"neon", "dotprod"} if _has_arm_dot_product() else {"neon"}
-    if "amx-tile" in present and not _may_use_amx():
-        present.remove("amx-tile")
-    return tuple(
-        target
-        for target in TARGETS.values()
-        if target.architecture in ("", architecture) and present.issuperset(target.features)
-    )
+    has_features = target.architecture in ("", architecture) and present.issuperset(target.features)
+    return has_features and (not target.has_amx or _may_use_amx())
 
 
 @functools.cache
@@ -163,13 +162,13 @@ def find_target(name: str | None = None) -> Target:
     """The target of that name, or of ``LITE_CPU_TARGET``, or else the best that runs here."""
     name = name or os.environ.get("LITE_CPU_TARGET")
     if not name:
-        return runnable_targets()[0]
+        return next(filter(_is_runnable, TARGETS.values()))
     target = TARGETS.get(name.removesuffix("-emulated"))
     if target is None:
         raise ArgumentError(f"there is no CPU target {quoted(name)}", remedy=suggestion(name, TARGETS))
     if name.endswith("-emulated"):
         return target.emulated()
-    if target not in runnable_targets():
+    if not _is_runnable(target):
         runnable = ", ".join(target.name for target in runnable_targets())
         raise ArgumentError(f"this CPU cannot run the target {name}", remedy=f"It runs: {runnable}.")
     return target

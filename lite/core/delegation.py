@@ -92,8 +92,6 @@ class Delegation:
         self.order = Order()
         self.applications: list[Application] = []
         self._chose_from_bad_shapes = False
-        self._misjudged: set[Node] = set()
-        self._reconsidered: set[Node] = set()
 
     @property
     def is_static(self) -> bool:
@@ -147,25 +145,6 @@ class Delegation:
                 return True
         return False
 
-    def has_better_shapes(self) -> bool:
-        """After a run: whether nodes that delegates judged by bad guesses had real work. Each counts once."""
-        if not self._misjudged:
-            return False
-        filled = {node for node in self._misjudged if all(tensor.size for tensor in node.outputs)}
-        self._misjudged -= filled
-        self._reconsidered |= filled
-        return bool(filled)
-
-    def reconsider(self) -> None:
-        """Take off the last delegates whose choice is their own, unless a tensor's value may lie with one."""
-        holders = [tensor.delegate for tensor in self._graph.tensors]
-        while (
-            self.applications
-            and (last := self.applications[-1].offer).is_free
-            and last.delegate not in holders
-        ):
-            self._undo_last()
-
     def start_over(self) -> None:
         """Take off every delegate, until `complete` lets them choose again."""
         self._undo_after(0)
@@ -211,7 +190,6 @@ class Delegation:
         self._before_change()
         if not graph.prepare_all(context):
             self._chose_from_bad_shapes = True
-        self._misjudged = graph.misjudged_nodes() - self._reconsidered
         if offer.is_static:
             self._require_static(delegate)
         selections = [each for each in (delegate.imposed_selection, offer.selection) if each is not None]

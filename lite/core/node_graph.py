@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn
-
-import numpy as np
 
 from lite.core import dependencies, diagnostics
 from lite.core.preparation import Outcome, Twins
@@ -45,16 +42,6 @@ class NodeGraph:
         self._model_node_count = len(definition.operators)
         self._control_edges = list(definition.control_edges)
         self._replaced: dict[int, Callable[[Context], None]] = {}
-        self._make_empty_constants(definition)
-
-    def _make_empty_constants(self, definition: SubgraphDef) -> None:
-        """A file cannot tell an empty constant, such as a scalar's shape, by its bytes: it has none."""
-        written = {index for operator in definition.operators for index in operator.outputs}
-        for tensor in self.tensors:
-            is_unset = not (tensor.is_known or tensor.is_variable or tensor in self.interface)
-            if 0 in tensor.shape and is_unset and tensor.index not in written:
-                empty = functools.partial(np.empty, tensor.shape, tensor.dtype)
-                tensor.make_known(empty, (tensor.type, tensor.shape, tensor.quantization))
 
     def model_nodes(self) -> list[Node]:
         return self.nodes[: self._model_node_count]
@@ -165,13 +152,6 @@ class NodeGraph:
             and is_free
             and any(0 in t.shape and not t.is_known for node in self.model_nodes() for t in node.outputs)
         )
-
-    def misjudged_nodes(self) -> set[Node]:
-        """After `prepare_all`: those that the guessed shape of a dynamic tensor left empty or unfit."""
-        nodes = itertools.dropwhile(
-            lambda node: not any(t.is_dynamic for t in node.outputs), self.model_nodes()
-        )
-        return {node for node in nodes if node.problem or not all(t.size or t.is_known for t in node.outputs)}
 
     def invoke_node(self, context: Context, node: Node) -> None:
         if node.registration is not None and not node.is_folded:

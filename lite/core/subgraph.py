@@ -69,8 +69,6 @@ class Subgraph:
         """The prepared parts of the plan. There are none while the subgraph is uninvokable."""
         self.is_busy = False
         """Whether it is being allocated, delegated or run, so that calling it now would be recursion."""
-        self.has_better_shapes = False
-        """Whether the last run found shapes at which delegates may take more than they did."""
         self.priorities: Mapping[int, int] | None = None
         """None for serial runs. Otherwise delegates run at once, and take their nodes in this order."""
         self._usage: _Usage | None = None
@@ -268,8 +266,6 @@ class Subgraph:
                     else:
                         invoke(context, node)
                 if segment.end == len(self._graph.execution_plan):
-                    if count > 1:
-                        self.has_better_shapes = self.delegation.has_better_shapes()
                     return
                 segment, count = self._segment_after(segment, count), count + 1
         except Exception as error:

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+
+import numpy as np
+
 from lite.collector import collector_paused
 from lite.core import Node, OpResolver, Subgraph, Tensor
 from lite.core.shared_state import SharedState
@@ -27,12 +31,24 @@ def build_subgraphs(
     for subgraph in subgraphs:
         operators = enumerate(subgraph.definition.operators)
         subgraph.set_nodes([_node(i, op, subgraph.tensors, resolver) for i, op in operators])
+        _make_empty_constants(subgraph)
         _require_values(subgraph)
 
 
 def _node(index: int, definition: OperatorDef, tensors: list[Tensor], resolver: OpResolver) -> Node:
     kernel = resolver.find(definition.name, definition.version, is_custom=definition.is_custom)
     return Node.of(index, definition, tensors, kernel)
+
+
+def _make_empty_constants(subgraph: Subgraph) -> None:
+    """A file cannot tell an empty constant, such as a scalar's shape, by its bytes: it has none."""
+    empty = {t for t in subgraph.tensors if 0 in t.shape and not (t.is_known or t.is_variable)}
+    for node in subgraph.nodes if empty else ():
+        # A custom operator may use an input as room for its work.
+        empty.difference_update(node.outputs, node.inputs if node.is_custom else ())
+    for tensor in empty - subgraph.interface:
+        key = (tensor.type, tensor.shape, tensor.quantization)
+        tensor.make_known(functools.partial(np.empty, tensor.shape, tensor.dtype), key)
 
 
 def _require_values(subgraph: Subgraph) -> None:

@@ -108,8 +108,6 @@ class Engine:
 
     def invoke(self, subgraph: Subgraph) -> None:
         """Run until `shared.deadline`, which the caller has set or cleared."""
-        if subgraph.has_better_shapes and subgraph.segments:
-            self._reconsider(subgraph)
         try:
             if self._is_plain and self._blas_threads is None:
                 subgraph.Invoke()
@@ -123,12 +121,6 @@ class Engine:
         except BaseException:
             self.unwind()
             raise
-
-    def _reconsider(self, subgraph: Subgraph) -> None:
-        deadline, subgraph.has_better_shapes = self.shared.deadline, False
-        subgraph.delegation.reconsider()
-        self.allocate([subgraph])
-        self.shared.deadline = deadline
 
     def start_over(self) -> None:
         """After a change of a setting: delegates choose again, and all kernels prepare again."""

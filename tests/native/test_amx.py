@@ -2,6 +2,7 @@
 
 import re
 import sys
+from unittest import mock
 
 import pytest
 
@@ -32,9 +33,16 @@ def test_each_loaded_matrix_serves_two_products(kinds, product):
     assert sorted(found) == ["ldtilecfg", *[product] * 8, *["tileloadd"] * 8, "tilerelease"]
 
 
-@pytest.mark.parametrize("is_granted", [False, True])
-def test_it_is_a_target_only_if_the_system_grants_it(is_granted, monkeypatch):
+@pytest.mark.parametrize(
+    ("wanted", "is_granted", "chosen", "requests"),
+    [("", True, "amx", 1), ("", False, "avx512-vbmi", 1), ("avx512-vbmi", True, "avx512-vbmi", 0)],
+)
+def test_the_system_is_asked_unless_another_target_is_wanted(
+    wanted, is_granted, chosen, requests, monkeypatch
+):
+    monkeypatch.setenv("LITE_CPU_TARGET", wanted)
     monkeypatch.setattr("llvmlite.binding.get_process_triple", lambda: "x86_64-unknown-linux-gnu")
     monkeypatch.setattr(target, "_host_features", lambda: frozenset(TARGETS["amx"].features))
-    monkeypatch.setattr(target, "_may_use_amx", lambda: is_granted)
-    assert runnable_targets.__wrapped__()[0].name == ("amx" if is_granted else "avx512-vbmi")
+    monkeypatch.setattr(target, "_may_use_amx", request := mock.Mock(return_value=is_granted))
+    monkeypatch.setattr(target, "_is_runnable", target._is_runnable.__wrapped__)
+    assert (target.find_target().name, request.call_count) == (chosen, requests)

@@ -291,21 +291,10 @@ def test_a_size_that_passes_through_a_scalar_is_still_known_before_the_run():
         assert not left_to_numpy(interpreter)
 
 
-@pytest.mark.parametrize("first_side", [8, 1])
-def test_nodes_that_a_guessed_shape_left_empty_are_taken_once_a_run_has_filled_them(first_side):
+def test_an_empty_tensor_that_only_a_signature_names_is_an_input():
     g = lite.GraphBuilder()
-    image, size = g.input([1, 4, 4, 3]), g.input([2], "int32")
-    resized = g.add("RESIZE_NEAREST_NEIGHBOR", image, size, shape=[1, 1, 1, 3])
-    window = {"filter_height": 2, "filter_width": 2, "stride_h": 2, "stride_w": 2, "padding": "VALID"}
-    pooled = g.add("MAX_POOL_2D", resized, shape=[1, 0, 0, 3], **window)
-    model = g.build(g.add("TANH", pooled, shape=[1, 0, 0, 3]))
-    x = np.random.default_rng(0).normal(size=(1, 4, 4, 3)).astype(np.float32)
-    interpreter = open_native(model)
-    with mock.patch.object(
-        NumbaDelegate, "Prepare", side_effect=NumbaDelegate.Prepare, autospec=True
-    ) as asked:
-        for side in (first_side, 8, 8, 1, 6, 6):
-            inputs = x, np.int32([side, side])
-            assert_close(run(interpreter, *inputs)[0], run_reference(model, *inputs)[0], relative=1e-5)
-    assert left_to_numpy(interpreter) == ["RESIZE_NEAREST_NEIGHBOR"]
-    assert asked.call_count == 1
+    x, more = g.input([2]), g.tensor([0], shape_signature=[-1])
+    joined = g.add("CONCATENATION", x, more, axis=0, shape=[2])
+    g.signature("join", {"x": x, "more": more}, {"joined": joined})
+    runner = open_native(g.build(joined)).get_signature_runner()
+    assert runner(x=np.float32([1, 2]), more=np.float32([3]))["joined"].tolist() == [1, 2, 3]

@@ -37,4 +37,4 @@ def install(library):
 
     code_cache._load = load_into_bochs
     target._host_features, target._may_use_amx = lambda: _FEATURES, lambda: True
-    target.runnable_targets.cache_clear()
+    target._is_runnable.cache_clear()

@@ -18,14 +18,14 @@ from lite.delegates.numba.target import Target
 FEWEST_PIXELS = 8
 """An instruction takes as long for one pixel as for 16."""
 _FEWEST_STEPS = 6
-"""And as long for one step of the sum as for 16. With these it is three times as fast as `vpdpbusd`."""
+"""And as long for one step of the sum as for 16. With these its peak is three times that of `vpdpbusd`."""
 
 
 def has_twin(variant: Variant, product: Matmul, target: Target) -> bool:
-    """All instructions of a call take the same number of steps."""
+    """All instructions of a call take the same number of steps. A short sum does not pay for moving tiles."""
     steps = product.runs * product.run_bytes // 4
     is_even = any(steps % count == 0 for count in range(_FEWEST_STEPS, AMX_ROWS + 1))
-    return is_even and variant in AMX_MATMUL.variants(target)
+    return steps >= AMX_ROWS and is_even and variant in AMX_MATMUL.variants(target)
 
 
 class Tiling:
