@@ -15,7 +15,7 @@ from lite.delegates.numba.emit.batch_matmul import reads_in_place
 from lite.delegates.numba.emit.elementwise import has_layout, reads_in_rows
 from lite.delegates.numba.emit.loop import Repetition
 from lite.delegates.numba.passes.bfloats import use_bfloats
-from lite.delegates.numba.passes.planes import use_planes
+from lite.delegates.numba.passes.planes import slide_in_place, use_planes
 from lite.delegates.numba.passes.staging import stage_operands
 from lite.delegates.numba.passes.tables import use_tables
 from lite.delegates.numba.passes.winograd import suits_winograd, use_winograd
@@ -64,3 +64,4 @@ class CpuBackend(Backend):
         expect_zeros(graph)
         if self._fuse:
             use_planes(graph, self.target)
+        slide_in_place(graph, self.target)

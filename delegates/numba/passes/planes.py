@@ -44,9 +44,6 @@ def use_planes(graph: Graph, target: Target) -> None:
     absorbed: set[Op] = set()
     for position, layer in layers:
         source, output = layer.source, layer.output
-        is_undilated = layer.horizontal.dilation == 1
-        if source.kind == "f32" and is_undilated and source.shape[3] <= _MOST_INTERLEAVED_CHANNELS:
-            graph.ops[position] = SlidingDepthwise(**vars(layer), is_planar=False)
         reader: Op = layer
         image, product = source, producers.get(source.buffer)
         if isinstance(product, Elementwise) and only_reader(source) is layer and (x := _operand_of(product)):
@@ -67,6 +64,14 @@ def use_planes(graph: Graph, target: Target) -> None:
         graph.ops[position] = planar = SlidingDepthwise(**vars(layer), is_planar=True)
         planar.source, planar.output = source, output
     graph.ops = [op for op in graph.ops if op not in absorbed]
+
+
+def slide_in_place(graph: Graph, target: Target) -> None:
+    for position, op in enumerate(graph.ops):
+        if type(op) is not Depthwise or op.source.kind != "f32" or op.horizontal.dilation > 1:
+            continue
+        if op.source.shape[3] <= _MOST_INTERLEAVED_CHANNELS and _slides(op, target):
+            graph.ops[position] = SlidingDepthwise(**vars(op), is_planar=False)
 
 
 def _operand_of(op: Elementwise) -> Value | None:

@@ -110,8 +110,10 @@ def test_other_images_stay_as_they_are(reason):
 @pytest.mark.parametrize(("channels", "stride", "slides"), [(48, 1, True), (48, 2, True), (112, 1, False)])
 def test_an_image_of_few_channels_is_slid_along_where_it_lies(channels, stride, slides):
     net = Net()
-    (op,) = checked_primitives(*net.build(net.conv(net.input(2, 7, 9, channels), None, 3, stride)))
-    assert isinstance(op, SlidingDepthwise) == slides
+    model, x = net.build(net.conv(net.input(2, 7, 9, channels), None, 3, stride))
+    for fuse in (True, False):
+        (op,) = checked_primitives(model, x, fuse=fuse)
+        assert isinstance(op, SlidingDepthwise) == slides
 
 
 def test_a_bias_too_large_for_exact_sums_keeps_the_order_of_the_unfused_layer():
