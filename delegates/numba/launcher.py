@@ -17,7 +17,7 @@ import numpy as np
 from lite.core import Context, aligned_bytes
 from lite.delegates.numba import code_cache
 from lite.delegates.numba.calls.declaration import Family, Kernel
-from lite.delegates.numba.calls.threads import ALONE, ASSIST, LEAD, WATCH, Job, Span, Watch
+from lite.delegates.numba.calls.threads import ALONE, ASSIST, LEAD, WATCH, WORK, Job, Span, Watch
 from lite.delegates.numba.constants import Packed
 from lite.delegates.numba.polling import Poller
 from lite.delegates.numba.target import Target
@@ -32,6 +32,11 @@ _CLOCK = "PyTime_MonotonicRaw" if sys.version_info >= (3, 13) else "_PyTime_GetM
 
 class _Watch(ctypes.Structure):
     _fields_ = [(name, ctypes.c_int64) for name in Watch._fields]
+
+
+def kernels_to_launch(threads: int, pauses: Sequence[int]) -> list[Family[Any]]:
+    families: list[Family[Any]] = [LEAD, ASSIST, WORK] if threads > 1 else [ALONE]
+    return [*families, WATCH] if len(pauses) > 2 else families
 
 
 class Launcher:

@@ -23,7 +23,7 @@ from lite.delegates.numba.emitter import (
     Emitter,
     regions_and_offsets,
 )
-from lite.delegates.numba.launcher import Launcher
+from lite.delegates.numba.launcher import Launcher, kernels_to_launch
 from lite.delegates.numba.residency import release_llvm
 from lite.delegates.numba.schedule import Step
 from lite.delegates.numba.target import Target
@@ -85,6 +85,8 @@ class Program:
                     scratch_bytes = max(scratch_bytes, step.emit(code, task))
                 tasks.append(len(code.calls))
             phases.append(len(tasks) - 1)
+        for family in kernels_to_launch(self._threads, pauses := _pauses(steps)):
+            code.kernel(family, ())  # so that all are compiled together
         self._faults, self._checks = code.faults.array.data, code.checks
         self._memory, self._borrowed = [*code.constants, code.faults], code.borrowed
         table = self._link(code, lifetimes, scratch_bytes)
@@ -94,7 +96,7 @@ class Program:
         self._launcher = Launcher(table, phases, tasks, target, context, code.poller)
         if is_large:
             release_llvm()  # loading the kernels has mapped it again
-        self._start = self._launcher.starter(_pauses(steps))
+        self._start = self._launcher.starter(pauses)
         self.nbytes = 2 * table.nbytes + code.own_bytes + _STEP_BYTES * len(steps) + _PROGRAM_BYTES
         """About what keeping it costs, without the weights and the arena, which other shapes share."""
 
