@@ -20,8 +20,9 @@ _DTYPES = {"f32": np.float32, "i16": np.int16, "u8": np.int8, "i8": np.int8}
 def share_of_time(op: Product, target: Target) -> float:
     """What the narrow kernel takes of the panel's time. It is 1 where that kernel is not to be used."""
     channels, taps_y, taps_x, depth = op.weights.shape
-    has_kernel = (op.source.kind, op.output.kind, channels) in NARROW_MATMUL.variants(target)
-    if not has_kernel or op.groups > 1 or op.weights.has_16_bits:
+    if 2 * channels > target.lanes or op.groups > 1 or op.weights.has_16_bits:
+        return 1
+    if (op.source.kind, op.output.kind, channels) not in NARROW_MATMUL.variants(target):
         return 1
     runs = taps_y * taps_x // op.joined_taps
     steps = ceil_div(op.joined_taps * depth * op.source.itemsize, 4)
