@@ -142,6 +142,13 @@ SHORTEN = Family("bfloats.shorten", Shorten, lambda target: [()] * target.has_bf
 MASK_BITS = 64
 
 
+class Nonzeros(NamedTuple):
+    """Of up to `MASK_BITS` values of a pixel."""
+
+    mask: int
+    source: int
+
+
 class Survey(NamedTuple):
     """Note which values of a float `Matmul`'s source are not zero, then make one of two lists of calls."""
 
@@ -153,7 +160,7 @@ class Survey(NamedTuple):
     runs: int
     run_bytes: int
     masks: int
-    """For each `MASK_BITS` values of each run, a word for each pixel."""
+    """For each `MASK_BITS` values of each run, the `Nonzeros` of each pixel."""
     most_nonzeros: int
     sparse: int
     """The calls from here to `dense` are made for so many nonzeros or fewer, else those to `end`."""

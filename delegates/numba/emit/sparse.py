@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from lite.compiler.values import ceil_div, rounded_up
-from lite.delegates.numba.calls.declaration import Variant
+from lite.delegates.numba.calls.declaration import Variant, bytes_of
 from lite.delegates.numba.calls.products import (
     MASK_BITS,
     MATMUL_VARYING,
     SPARSE_MATMUL,
     SURVEY,
     Matmul,
+    Nonzeros,
 )
 from lite.delegates.numba.emitter import Emitter, Pattern
 from lite.delegates.numba.target import Target, nearest_cache_bytes
@@ -43,7 +44,10 @@ class Skipping:
         self._runs, self._run_bytes = product.runs, product.run_bytes
         row_bytes, depth = product.weights_step, product.run_bytes // 4
         widest = _widest_tile(code.target)
-        self._mask_bytes, self._tile_bytes = 8 * product.runs * ceil_div(depth, MASK_BITS), widest * row_bytes
+        self._mask_bytes, self._tile_bytes = (
+            bytes_of(Nonzeros) * product.runs * ceil_div(depth, MASK_BITS),
+            widest * row_bytes,
+        )
         self._most_nonzeros = _DENSEST * product.runs * depth
         self._parts: list[tuple[Pattern, int]] = []
         """With the first vector of each."""
