@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from lite import limits
-from lite.compiler.values import Buffer, Storage, rounded_up
+from lite.compiler.values import Buffer, HeldStorage, Holder, Storage, rounded_up
 from lite.core import SLACK, Context, Lifetime, ProfileEvent, aligned_array, plan_arena
 from lite.delegates.numba.arena import Arena
 from lite.delegates.numba.constants import Packed
@@ -106,6 +106,10 @@ class Program:
         for border in self._borders:
             if border.storage.data is not border.bound():
                 self._bind(border)
+        for holder, array in self._held:
+            if holder.array is not array:
+                self._bind_held()
+                break
         self._faults[0] = 0
         if self._context.profiler is None:
             self._start()
@@ -149,10 +153,17 @@ class Program:
             if buffer.outside is not None:
                 _, parts = owned.setdefault(id(buffer.outside), (buffer.outside, []))
                 parts.append(order[ends[region - 1] : ends[region]])
-        self._borders = []
+        self._borders: list[_Border] = []
+        self._held_borders: list[tuple[Holder, _Border]] = []
         for storage, parts in owned.values():
             own = parts[0] if len(parts) == 1 else np.concatenate(parts)
-            self._borders.append(_Border(storage, positions[own], within[own]))
+            border = _Border(storage, positions[own], within[own])
+            if isinstance(storage, HeldStorage):
+                self._held_borders.append((storage.holder, border))
+            else:
+                self._borders.append(border)
+        self._held: list[tuple[Holder, object]] = [(holder, _nothing) for holder, _ in self._held_borders]
+        """With the arrays that they are bound to."""
         return table
 
     def _move_in(self) -> None:
@@ -168,6 +179,14 @@ class Program:
         array = border.storage.data
         self._words[:, border.positions] = array.ctypes.data + border.offsets
         border.bound = weakref.ref(array)
+
+    def _bind_held(self) -> None:
+        held = {}
+        for holder, border in self._held_borders:
+            self._bind(border)
+            array = border.bound()
+            held[id(array)] = (holder, array)
+        self._held = list(held.values())
 
     def _run_timed(self) -> None:
         assert self._context.profiler is not None

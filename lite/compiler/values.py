@@ -34,6 +34,21 @@ class Storage(Protocol):
     def data(self) -> Array: ...
 
 
+class Holder(Protocol):
+    array: Array | None
+
+
+@dataclass(eq=False)
+class HeldStorage:
+    """Its `data` stays good for as long as the holder has that very array, which is quicker to ask."""
+
+    holder: Holder
+
+    @property
+    def data(self) -> Array:
+        raise NotImplementedError
+
+
 @dataclass(eq=False, slots=True)
 class Buffer:
     """Memory that is written once in a run. Unless it is constant or outside, the back end places it."""

@@ -197,8 +197,9 @@ def matmul(
         return as_int(reached)
 
     @macro
-    def tile_of_panels(a: Matmul, group: int, turn: int, turns: int) -> None:
-        panels, pixel, highs = steps(STREAMS) * turns + turn, minimum(0, a.pixels - 1), stack(highs_bytes)
+    def tile_of_panels(a: Matmul, group: int, turn: int, turns: int, count: int) -> None:
+        panels = minimum(steps(STREAMS) * turns + turn, count - 1)
+        pixel, highs = minimum(0, a.pixels - 1), stack(highs_bytes)
         source = a.source + group * a.source_group_step + offset_of(a.pixel_offsets, a.source_step, pixel)
         weights = panels * a.weights_panel_step + (a.weights + group * a.weights_group_step)
         channels = panels * (vectors * lanes * 4) + (a.channels + group * a.channels_group_step)
@@ -214,10 +215,13 @@ def matmul(
     def kernel(a: Matmul) -> None:
         for group in range(a.groups):
             # A single pixel takes several panels at once, each from a long stream of them.
-            turns = (a.panels - (a.last_lanes < lanes)) // STREAMS if a.pixels == 1 else 0
+            # Floats wait for their sums, so doing a panel twice takes them no longer.
+            whole = a.panels - (a.last_lanes < lanes) if a.pixels == 1 else 0
+            streamed = whole if is_float and whole % STREAMS > 1 else whole - whole % STREAMS
+            turns = (streamed + STREAMS - 1) // STREAMS
             for turn in range(turns):
-                tile_of_panels(a, group, turn, turns)
-            for panel in range(turns * STREAMS, a.panels):
+                tile_of_panels(a, group, turn, turns, streamed)
+            for panel in range(streamed, a.panels):
                 # While this panel is in use the next comes in from memory, a little at each step.
                 ahead = a.weights + group * a.weights_group_step + (panel + 1) * a.weights_panel_step
                 first = 0

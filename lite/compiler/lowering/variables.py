@@ -7,23 +7,23 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from lite.compiler.lowering.builder import Builder, Unsupported, as_stored, known, lowers
-from lite.compiler.values import Buffer
+from lite.compiler.values import Buffer, HeldStorage
 from lite.core import Node, Tensor, aligned_array
 from lite.kernels.resources import Variable
 from lite.schema import Array
 
 
 @dataclass(eq=False)
-class _Access:
+class _Access(HeldStorage):
     """A variable as the storage of a tensor. Its array is examined only when it is a new one."""
 
-    _variable: Variable
+    holder: Variable
     _tensor: Tensor
     _checked: Array = field(default_factory=lambda: np.empty(0))
 
     @property
     def data(self) -> Array:
-        if self._variable.array is not self._checked:
+        if self.holder.array is not self._checked:
             self._checked = self._examined()
         return self._checked
 
@@ -34,15 +34,15 @@ class _Access:
         return hash(self._identity())
 
     def _identity(self) -> tuple[object, ...]:
-        return id(self._variable), self._tensor.shape, self._tensor.type
+        return id(self.holder), self._tensor.shape, self._tensor.type
 
     def _examined(self) -> Array:
-        return self._variable.read_as(self._tensor)
+        return self.holder.read_as(self._tensor)
 
 
 class _Assignment(_Access):
     def _examined(self) -> Array:
-        return self._variable.storage_for(self._tensor.shape, self._tensor.dtype)
+        return self.holder.storage_for(self._tensor.shape, self._tensor.dtype)
 
 
 def _variable(node: Node) -> Variable:
