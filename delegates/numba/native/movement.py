@@ -28,6 +28,9 @@ from lite.delegates.numba.native.tile import (
     stacked,
 )
 
+_STRIP = 128
+"""The rows of the source that a transposition takes at a time, so that their lines stay in the cache."""
+
 
 @macro
 def _piece(mode: str, size: int, source: int, pattern: int) -> Tile:
@@ -132,14 +135,15 @@ def transpose() -> Callable[[Copy], None]:
 
     def kernel(a: Copy) -> None:
         for i in range(a.count0):
-            for rough_j in range(0, a.count1, side):
-                j = minimum(rough_j, a.count1 - side)
-                for rough_k in range(0, a.count2, side):
-                    k = minimum(rough_k, a.count2 - side)
-                    source = a.source + i * a.source_step0 + 4 * j + k * a.source_step2
-                    output = a.output + i * a.output_step0 + j * a.output_step1 + 4 * k
-                    square = transposed(_load_square(source, a.source_step2, side))
-                    store(steps(side) * a.output_step1 + output, square)
+            for first_k in range(0, a.count2, _STRIP):
+                for rough_j in range(0, a.count1, side):
+                    j = minimum(rough_j, a.count1 - side)
+                    for rough_k in range(first_k, minimum(first_k + _STRIP, a.count2), side):
+                        k = minimum(rough_k, a.count2 - side)
+                        source = a.source + i * a.source_step0 + 4 * j + k * a.source_step2
+                        output = a.output + i * a.output_step0 + j * a.output_step1 + 4 * k
+                        square = transposed(_load_square(source, a.source_step2, side))
+                        store(steps(side) * a.output_step1 + output, square)
 
     return kernel
 

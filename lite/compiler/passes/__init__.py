@@ -12,6 +12,7 @@ from lite.compiler.passes.layer_norm import recognise_layer_norms
 from lite.compiler.passes.padding import fold_padding
 from lite.compiler.passes.rotary import recognise_rotations
 from lite.compiler.passes.softmax_scale import fold_softmax_scales
+from lite.compiler.passes.transposes import cancel_transposes
 from lite.compiler.passes.unread_pixels import skip_unread_pixels
 from lite.compiler.passes.views import forward_views
 
@@ -20,6 +21,7 @@ _FUSING = (
     recognise_attention,
     recognise_rotations,
     remove_dead_code,
+    cancel_transposes,
     fold_padding,
     fold_softmax_scales,
     fuse_epilogues,
