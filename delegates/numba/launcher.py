@@ -8,7 +8,6 @@ import itertools
 import math
 import sys
 import threading
-import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -23,15 +22,14 @@ from lite.delegates.numba.polling import Poller
 from lite.delegates.numba.target import Target
 from lite.delegates.numba.team import native_function, team_words, the_team
 
-_SIGNAL_SECONDS = 0.02
+_SIGNAL_NANOSECONDS = 20_000_000
 """How long the main thread stays away from Python, which handles Ctrl-C. Coming back can mean waiting for
 the GIL, so it does not after every step."""
 _NEVER = 2**62
 _CLOCK = "PyTime_MonotonicRaw" if sys.version_info >= (3, 13) else "_PyTime_GetMonotonicClock"
-
-
-class _Watch(ctypes.Structure):
-    _fields_ = [(name, ctypes.c_int64) for name in Watch._fields]
+_DONE, _SEEN, _DEADLINE, _LONGEST = map(
+    Watch._fields.index, ("done", "cancellations_seen", "deadline", "longest")
+)
 
 
 def kernels_to_launch(threads: int, pauses: Sequence[int]) -> list[Family[Any]]:
@@ -94,26 +92,34 @@ class Launcher:
         """Calls the kernel on each row of `records`, and looks between them whether to stop."""
         context, count = self._context, len(records.array)
         if count == 1:
-            words: Any = (ctypes.c_int64 * records.array.size).from_buffer(records.array.data)
-            return functools.partial(native_function(family, self._target), words)
+            record: Any = (ctypes.c_int64 * records.array.size).from_buffer(records.array.data)
+            return functools.partial(native_function(family, self._target), record)
         cancellations, run = context.cancellations, native_function(WATCH, self._target)
-        watch = _Watch(
+        watch = Packed.copy_of(np.zeros(len(Watch._fields), np.int64))
+        watch.array[:] = Watch(
+            done=0,
+            itself=watch.address,
             kernel=code_cache.address_of(Kernel(family.source), self._target),
+            records=records.address,
             record_bytes=records.array.strides[0],
             record_count=count,
             cancellations=ctypes.addressof(cancellations),
-            clock=ctypes.cast(getattr(ctypes.pythonapi, _CLOCK), ctypes.c_void_p).value,
+            cancellations_seen=0,
+            clock=ctypes.cast(getattr(ctypes.pythonapi, _CLOCK), ctypes.c_void_p).value or 0,
+            deadline=_NEVER,
+            longest=_NEVER,
         )
-        watch.itself = address = ctypes.addressof(watch)
-        watch.records, watch.keeps = records.address, records
+        words, address = watch.array.data, watch.address
 
-        def start() -> None:
-            watch.done, handles_signals = 0, threading.current_thread() is threading.main_thread()
-            while watch.done < count:
-                watch.cancellations_seen = cancellations.value  # first, so that none is missed
-                context.CheckCancelled()
-                until = time.monotonic() + _SIGNAL_SECONDS if handles_signals else math.inf
-                watch.until = int(min(max(min(until, context.deadline), 0) * 1e9, _NEVER))
+        # A run has pushed Python out of the caches, so each thing that this touches costs a microsecond.
+        def start(_keeps: Packed = records) -> None:
+            is_main = threading.current_thread() is threading.main_thread()
+            words[_DONE], words[_LONGEST] = 0, _SIGNAL_NANOSECONDS if is_main else _NEVER
+            while words[_DONE] < count:
+                words[_SEEN], words[_DEADLINE] = cancellations.value, _NEVER  # first, so that none is missed
+                if context.deadline != math.inf:
+                    context.CheckCancelled()
+                    words[_DEADLINE] = int(min(max(context.deadline, 0) * 1e9, _NEVER))
                 run(address)
 
         return start

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import math
+import sys
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -17,7 +18,6 @@ from lite.errors import NodeError, ShapeError, StateError, quoted
 from lite.schema import Array, Shape, TensorDef
 
 _LARGEST_DIMENSION = 2**31 - 1
-_SHORT_BYTES = 16 << 10
 
 
 class AllocationType(enum.Enum):
@@ -188,21 +188,21 @@ class Tensor(TensorSpec):
 
     # The rest is for the runtime; kernels and delegates go through the context.
 
-    def overwrite(self, value: object) -> bool:
-        """Copy `value` in if it is a short array just like the storage, and say whether it was."""
+    def overwrite(self, value: object, most_bytes: int = sys.maxsize) -> bool:
+        """Copy `value` in if it is an array just like the storage, and say whether it was."""
         data = self._data
         if data is None or self._compute is not None or type(value) is not np.ndarray:
             return False
-        if value.dtype != data.dtype or value.shape != self.shape or value.nbytes > _SHORT_BYTES:
+        if value.dtype != data.dtype or value.shape != self.shape or value.nbytes > most_bytes:
             return False
         data[...] = value
         self.data_is_stale = False
         return True
 
-    def snapshot(self) -> Array | None:
-        """A copy of the value if it is a short array that lies in the storage now."""
+    def snapshot(self, most_bytes: int = sys.maxsize) -> Array | None:
+        """A copy of the value if it is an array that lies in the storage now."""
         data = self._data
-        if data is None or self.data_is_stale or not self.shape or data.nbytes > _SHORT_BYTES:
+        if data is None or self.data_is_stale or not self.shape or data.nbytes > most_bytes:
             return None
         return data.copy()
 

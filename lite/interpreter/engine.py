@@ -90,7 +90,8 @@ class Engine:
         if not subgraph.segments:
             self.allocate([subgraph])
         for tensor, value in inputs.items():
-            tensor_io.write(subgraph, tensor, value)
+            if not tensor.overwrite(value):
+                tensor_io.write(subgraph, tensor, value)
 
     def allocated(self) -> list[Subgraph]:
         return [subgraph for subgraph in self.subgraphs if subgraph.segments]

@@ -46,6 +46,9 @@ class OpResolverType(enum.Enum):
     BUILTIN_WITHOUT_DEFAULT_DELEGATES = 3
 
 
+_SHORT_BYTES = 16 << 10
+
+
 class Interpreter:
     """Runs one model, for one thread at a time.
 
@@ -332,22 +335,21 @@ class Interpreter:
         """Copy `value` into a tensor. It must have the tensor's type and shape."""
         tensor = self._numeric_interface.get(tensor_index) if type(tensor_index) is int else None
         # Taking the lock costs more than a short copy, which need only see that no call is under way.
-        if tensor is None or self._engine.lock.locked() or not tensor.overwrite(value):
+        if tensor is None or self._engine.lock.locked() or not tensor.overwrite(value, _SHORT_BYTES):
             with self._engine.exclusive():
-                tensor = tensor_io.tensor_at(self._primary, tensor_index)
-                tensor_io.write(self._primary, tensor, tensor_io.as_value(self._primary, tensor, value))
+                if tensor is None or not tensor.overwrite(value):
+                    tensor = tensor_io.tensor_at(self._primary, tensor_index)
+                    tensor_io.write(self._primary, tensor, tensor_io.as_value(self._primary, tensor, value))
 
     def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Any:
         """A copy of a tensor's value; a NumPy scalar if it is a number of rank 0."""
         tensor = self._numeric_interface.get(tensor_index) if type(tensor_index) is int else None
-        if (
-            tensor
-            and subgraph_index == 0
-            and not self._engine.lock.locked()
-            and (value := tensor.snapshot()) is not None
-        ):
+        tensor = tensor if subgraph_index == 0 else None
+        if tensor and not self._engine.lock.locked() and (value := tensor.snapshot(_SHORT_BYTES)) is not None:
             return value
         with self._engine.exclusive():
+            if tensor and (value := tensor.snapshot()) is not None:
+                return value
             return tensor_io.scalar_or_array(self._readable(tensor_index, subgraph_index).data.copy())
 
     def tensor(self, tensor_index: int) -> Callable[[], Array]:

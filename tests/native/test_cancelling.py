@@ -50,7 +50,7 @@ def assert_cut_short_and_usable(interpreter):
 
 @pytest.fixture
 def without_returns_to_python():
-    with mock.patch.object(launcher, "_SIGNAL_SECONDS", 1e6):
+    with mock.patch.object(launcher, "_SIGNAL_NANOSECONDS", 10**15):
         yield
 
 

@@ -50,8 +50,10 @@ class Watch(NamedTuple):
     cancellations_seen: int
     clock: int
     """Python's monotonic clock, as a C function that needs no GIL."""
-    until: int
+    deadline: int
     """In nanoseconds."""
+    longest: int
+    """The nanoseconds after which it returns, if that is sooner."""
 
 
 class Member(NamedTuple):

@@ -26,7 +26,7 @@ from lite.delegates.numba.calls.threads import (
     Span,
     Watch,
 )
-from lite.delegates.numba.native.arithmetic import select
+from lite.delegates.numba.native.arithmetic import minimum, select
 from lite.delegates.numba.native.macro import macro
 from lite.delegates.numba.native.memory import pointer, read, stack, write
 from lite.delegates.numba.native.tile import (
@@ -233,10 +233,11 @@ def _now(clock: int) -> int:
 
 def watch() -> Callable[[Watch], None]:
     def kernel(a: Watch) -> None:
+        until = minimum(a.deadline, _now(a.clock) + a.longest)
         for record in range(a.done, a.record_count):
             call_kernel(a.kernel, a.records + record * a.record_bytes)
             write(a.itself, record + 1)
-            if _load(a.cancellations) != a.cancellations_seen or _now(a.clock) > a.until:
+            if _load(a.cancellations) != a.cancellations_seen or _now(a.clock) > until:
                 break
 
     return kernel

@@ -43,7 +43,8 @@ def test_a_residual_block_is_transposed_only_at_its_ends():
 def test_nothing_moves_where_that_would_take_more_transposes():
     net = Net()
     y = net.binary("ADD", net.transpose(net.input(9, 20), 1, 0), net.input(20, 9))
-    assert primitive_names(*net.build(y)) == ["Copy", "Elementwise"]
+    elsewhere = net.transpose(net.input(9, 20), 1, 0)
+    assert primitive_names(*net.build(y, elsewhere)) == ["Copy", "Elementwise", "Copy"]
 
 
 def test_an_operand_that_spans_both_exchanged_axes_is_not_read_as_it_lies():
