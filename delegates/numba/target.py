@@ -88,6 +88,11 @@ class Target:
         """The height of a tile. Each row's address takes a register too, which caps it."""
         return 8 if vectors < self.panel_vectors else 6 if vectors == self.panel_vectors else 4
 
+    def steps_at_once(self, source_kind: str) -> int:
+        """In one turn of a product's loop. With 256 bits, counting the steps one by one is a fifth of its
+        instructions, which tells when the core has a second thread to feed."""
+        return 1 if self.lanes != 8 else 4 if source_kind == "f32" else 2
+
     def emulated(self) -> Target:
         """The same tiles and packing in portable vector code, to test a target that is not at hand."""
         return dataclasses.replace(self, name=f"{self.name}-emulated", is_emulated=True)

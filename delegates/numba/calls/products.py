@@ -113,7 +113,8 @@ def _products(target: Target) -> list[Variant]:
 
 def in_best_form(variant: Variant, product: Matmul, target: Target, *, is_matrix: bool) -> Variant:
     """The rows of a matrix are one run each, and evenly spaced."""
-    is_plain = is_matrix and product.last_lanes == target.lanes and variant[2] != "i16"
+    has_whole_turns = product.run_bytes % (4 * target.steps_at_once(str(variant[0]))) == 0
+    is_plain = is_matrix and has_whole_turns and product.last_lanes == target.lanes and variant[2] != "i16"
     return (*variant, "plain") if is_plain else variant
 
 

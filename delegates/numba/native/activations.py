@@ -13,7 +13,7 @@ from lite.compiler.expressions import Activation
 from lite.delegates.numba.calls.images import Window
 from lite.delegates.numba.calls.products import Matmul
 from lite.delegates.numba.native.arithmetic import ROUNDER, absolute, clamp, fma, maximum, minimum, select
-from lite.delegates.numba.native.macro import macro
+from lite.delegates.numba.native.macro import abreast, macro
 from lite.delegates.numba.native.memory import store_rows
 from lite.delegates.numba.native.tile import (
     F32,
@@ -38,11 +38,11 @@ _SINE = (6.28318528, -41.3416807, 81.6024847, -76.5813848, 39.7615108)
 _LN2_HIGH, _LN2_LOW = 0.693359375, -2.12194440e-4
 
 
-def polynomial(x: Tile, coefficients: Sequence[float]) -> Tile:
+def polynomial(x: Tile, coefficients: Sequence[float], *, in_step: bool = False) -> Tile:
     highest, second, *lower = reversed(coefficients)
     total = fma(x, highest, second)
     for coefficient in lower:
-        total = fma(x, total, coefficient)
+        total = fma(x, abreast(total) if in_step else total, coefficient)
     return total
 
 
@@ -105,9 +105,9 @@ def gelu(x: Tile) -> Tile:
     distance = minimum(absolute(x), 13.0)
     t, square, factor = 1.0 / (distance + 3.75), distance * distance, -0.5 / math.log(2)
     shifted = fma(square, factor, ROUNDER)
-    fraction = polynomial(fma(square, factor, ROUNDER - shifted), _EXP2)
+    fraction = polynomial(fma(square, factor, ROUNDER - shifted), _EXP2, in_step=True)
     bell = cast("bitcast", cast("bitcast", fraction, I32) + (cast("bitcast", shifted, I32) << 23), F32)
-    return fma(-(distance * t) * polynomial(t, _NORMAL_TAIL), bell, maximum(x, 0.0))
+    return fma(-(distance * t) * polynomial(t, _NORMAL_TAIL, in_step=True), bell, maximum(x, 0.0))
 
 
 def log(x: Tile) -> Tile:

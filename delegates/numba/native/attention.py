@@ -34,7 +34,7 @@ from lite.delegates.numba.native.arithmetic import (
     rows_from,
     select,
 )
-from lite.delegates.numba.native.macro import inlined, macro
+from lite.delegates.numba.native.macro import inlined, macro, opaque
 from lite.delegates.numba.native.memory import (
     first_lanes,
     load,
@@ -48,7 +48,7 @@ from lite.delegates.numba.native.memory import (
     write,
 )
 from lite.delegates.numba.native.movement import transposed
-from lite.delegates.numba.native.tile import F32, Operand, Site, Tile, as_tile, each, folded, shuffle, stacked
+from lite.delegates.numba.native.tile import F32, Operand, Site, Tile, as_tile, each, looped, shuffle, stacked
 
 _LOWEST = -3.4028234663852886e38
 """Where a row's peak starts. From minus infinity, a score that is masked by it would give a NaN."""
@@ -131,11 +131,16 @@ def attend_many(kind: str) -> Callable[[Attend], None]:
 
     @macro
     def product(scalars: Tile, step: int, lines: int, count: int) -> Tile:
-        def turn(sums: Tile, number: int) -> Tile:
-            panel, rows = load(lines + number * line, "f32", vectors), scalars + number * step
-            return stacked([fma(read(at, "f32"), panel, row) for at, row in zip(rows, sums, strict=True)])
+        scalars, end = opaque(scalars), lines + count * line
+        together = Site.target.steps_at_once("f32") if scalars.rows == _PRODUCT_ROWS else 1
 
-        return folded(splat(0.0, scalars.rows, vectors), count, turn)
+        def turn(state: tuple[Tile, int, Tile]) -> tuple[tuple[Tile, int, Tile], bool]:
+            sums, place, offset = state
+            panel, rows = load(place, "f32", vectors), zip(scalars + offset, sums, strict=True)
+            sums = stacked([fma(read(at, "f32"), panel, row) for at, row in rows])
+            return (sums, place + line, opaque(offset + step)), place + line == end
+
+        return looped((splat(0.0, scalars.rows, vectors), lines, as_tile(0)), turn, together)[0]
 
     @macro
     def square_at(rows: Tile) -> Tile:

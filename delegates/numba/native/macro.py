@@ -146,3 +146,14 @@ def opaque(tile: Tile) -> Tile:
     register = "v" if isinstance(tile.type, ir.VectorType) else "r"
     identity = ir.InlineAsm(ir.FunctionType(tile.type, [tile.type]), "", f"={register},0")
     return each(lambda cell: Site.builder.call(identity, [cell], attrs=("readnone", "nounwind")), tile)
+
+
+def abreast(tile: Tile) -> Tile:
+    """All cells get this far before any goes on.
+
+    To save registers, LLVM would finish one long chain before the next, and each would wait for itself.
+    """
+    if Site.target.architecture != "x86_64" or Site.target.is_emulated:
+        return tile
+    identity = ir.InlineAsm(ir.FunctionType(tile.type, [tile.type]), "", "=v,0", side_effect=True)
+    return each(lambda cell: Site.builder.call(identity, [cell], attrs=("nounwind",)), tile)

@@ -31,6 +31,7 @@ from lite.delegates.numba.native.memory import (
     steps,
 )
 from lite.delegates.numba.native.product_ends import ending, offset_of, pixel_distances
+from lite.delegates.numba.native.short_sums import in_order
 from lite.delegates.numba.native.tile import (
     I8,
     I16,
@@ -85,7 +86,8 @@ def matmul(
     Sums for 16-bit outputs have 48 bits: see `long_sums`. The third row then has the high part of the bias.
 
     The `form` "plain" is for a source that is a matrix, with one run and no table, and for channels that fill
-    their vectors. Its tiles start sooner, which saves shallow layers a tenth of their time.
+    their vectors. Its tiles start sooner, which saves shallow layers a tenth of their time. Its rows are
+    multiples of the target's `steps_at_once`.
     """
     lanes, full_rows = Site.target.lanes, Site.target.tile_rows(vectors)
     few_rows = 2 if vectors > 2 else 4  # enough sums to hide the latency of adding to one
@@ -155,8 +157,10 @@ def matmul(
     # One row of floats waits for its own sums, so a tile for it would save nothing, and is slow to compile.
     fewest_rows = 1 if is_float else 2
 
-    def over_runs(a: Matmul, start: _Progress, source: int, highs: int, step: _Step) -> _Progress:
-        """Through each `step` of a pixel's window, which is given an address in the source."""
+    def over_runs(
+        a: Matmul, start: _Progress, source: int, highs: int, step: _Step, nbytes: int = 4
+    ) -> _Progress:
+        """Through each `step` of a pixel's window, which is given the address of `nbytes` of the source."""
 
         def run(state: _Progress) -> tuple[_Progress, bool]:
             number = state[0]
@@ -164,7 +168,8 @@ def matmul(
             end = first + length_of(a, number)
 
             def turn(state: _Progress) -> tuple[_Progress, bool]:
-                return (state[0] + 4, *step(*state)), state[0] + 4 == end
+                following = opaque(state[0] + nbytes)
+                return (following, *step(*state)), as_int(following) == end
 
             done: _Progress = looped((first, *state[1:]), turn)
             sums = after_run(a, done[1], highs, number)
@@ -182,16 +187,17 @@ def matmul(
         channels = a.channels + group * a.channels_group_step + panel * vectors * lanes * 4
         sums, offset = initial(a, channels, rows, highs), group * a.output_group_step + panel * panel_step(a)
         expect(a, first, further, offset)
+        together = Site.target.steps_at_once(source_kind) if is_plain and rows == full_rows else 1
 
         def step(at: int, sums: Tile, weights: int, ahead: int) -> _Progress:
-            prefetch(ahead)
-            return (
-                accumulate(sums, distances + at, weights),
-                weights + a.weights_step,
-                ahead + a.prefetch_step,
-            )
+            prefetch(ahead + steps(max(together // 2, 1)) * 64)
+            for k in range(together):
+                sums = accumulate(sums, distances + (at + 4 * k), weights)
+                weights = as_int(opaque(as_tile(weights + a.weights_step)))
+                sums = sums if is_float or together == 1 else in_order(sums)
+            return sums, weights, ahead + together * a.prefetch_step
 
-        sums, _, reached = over_runs(a, (sums, weights, ahead), source, highs, step)
+        sums, _, reached = over_runs(a, (sums, weights, ahead), source, highs, step, 4 * together)
         count = select(panel == a.panels - 1, a.last_lanes, lanes)
         finish(a, sums, highs, channels, first, further, offset, count)
         return as_int(reached)

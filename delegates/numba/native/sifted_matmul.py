@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from typing import TypeAlias
 
 from llvmlite import ir
 
@@ -21,7 +22,7 @@ from lite.delegates.numba.calls.sifting import (
     RowEnd,
 )
 from lite.delegates.numba.native.arithmetic import dot, minimum
-from lite.delegates.numba.native.macro import macro
+from lite.delegates.numba.native.macro import macro, opaque
 from lite.delegates.numba.native.matmul import load_panel
 from lite.delegates.numba.native.memory import load, load_as, prefetch, read, splat, steps, store
 from lite.delegates.numba.native.product_ends import ending
@@ -32,9 +33,11 @@ from lite.delegates.numba.native.tile import (
     I32,
     Site,
     Tile,
+    as_int,
+    as_tile,
     cast,
     choose,
-    folded,
+    looped,
     reinterpreted,
     shuffle,
     stacked,
@@ -43,6 +46,7 @@ from lite.delegates.numba.native.tile import (
 
 _FINDINGS, _OUTLIER, _ROW_END = offsets_in(Findings), offsets_in(Outlier), offsets_in(RowEnd)
 _FINDINGS_BYTES, _OUTLIER_BYTES, _ROW_END_BYTES = map(bytes_of, (Findings, Outlier, RowEnd))
+_Progress: TypeAlias = tuple[Tile, Tile, int, int]
 
 
 def sifted_matmul(output_kind: str) -> Callable[[Matmul], None]:
@@ -107,16 +111,20 @@ def sifted_matmul(output_kind: str) -> Callable[[Matmul], None]:
     @macro
     def added_up(a: Matmul, sums: Tile, sources: Tile, panel: int, ahead: int, turns: int, way: int) -> Tile:
         """`way` is the words of a group, negated for a signed source."""
-        next_rows = sources[-1] + a.source_step
+        sources, end = opaque(sources), turns * GROUP_BYTES
+        next_rows = opaque(sources[-1] + a.source_step)
 
-        def turn(way: int, sums: Tile, number: int) -> Tile:
-            prefetch(ahead + number * a.prefetch_step)
-            prefetch(next_rows + number * (height * GROUP_BYTES))
-            weights = panel + number * (LONGEST_GROUP * line)
-            return accumulate(sums, sources + number * GROUP_BYTES, weights, way < 0, abs(way))
+        def turn(way: int, state: _Progress) -> tuple[_Progress, bool]:
+            sums, at, weights, ahead = state
+            prefetch(ahead)
+            prefetch(next_rows + at * 4)  # a little more than their share, by a factor that costs nothing
+            sums, at = accumulate(sums, sources + at, weights, way < 0, abs(way)), opaque(at + GROUP_BYTES)
+            return (sums, at, weights + LONGEST_GROUP * line, ahead + a.prefetch_step), as_int(at) == end
 
-        loops = {each: partial(folded, sums, turns, partial(turn, each)) for each in (4, 2, -4, -2, -1)}
-        return switch(way, loops, partial(folded, sums, turns, partial(turn, 1)))
+        def loop(way: int) -> Tile:
+            return looped((sums, as_tile(0), panel, ahead), partial(turn, way))[0]
+
+        return switch(way, {each: partial(loop, each) for each in (4, 2, -4, -2, -1)}, partial(loop, 1))
 
     def kernel(a: Matmul) -> None:
         outliers = a.findings + _FINDINGS_BYTES

@@ -269,8 +269,11 @@ def counting(first: int, end: int, step: int) -> Iterator[int]:
     builder.position_at_end(after)
 
 
-def looped(start: _State, turn: Callable[[_State], tuple[_State, bool]]) -> _State:
-    """A real loop, which takes tiles and scalars through `turn` until that says that it was the last."""
+def looped(start: _State, turn: Callable[[_State], tuple[_State, bool]], together: int = 1) -> _State:
+    """A real loop, which takes tiles and scalars through `turn` until that says that it was the last.
+
+    LLVM unrolls it into `together` turns at a time.
+    """
     builder, before, phis = Site.builder, Site.builder.block, []
     body, after = builder.append_basic_block(), builder.append_basic_block()
     builder.branch(body)
@@ -284,9 +287,20 @@ def looped(start: _State, turn: Callable[[_State], tuple[_State, bool]]) -> _Sta
     result, is_last = turn(typing.cast(_State, tuple(each(carried, part) for part in start)))
     for phi, cell in zip(phis, (cell for part in result for row in part.cells for cell in row), strict=True):
         phi.add_incoming(cell, builder.block)
-    builder.cbranch(_flag(is_last), after, body)
+    branch = builder.cbranch(_flag(is_last), after, body)
+    if together > 1:
+        branch.set_metadata("llvm.loop", _unrolling(together))
     builder.position_at_end(after)
     return result
+
+
+def _unrolling(count: int) -> Any:
+    """A loop's metadata must refer to itself first."""
+    module = Site.builder.module
+    request = module.add_metadata(["llvm.loop.unroll.count", I32(count)])
+    node = ir.MDValue(module, [], name=str(len(module.metadata)))
+    node.operands = (node, request)
+    return node
 
 
 def folded(start: Tile, count: int, turn: Callable[[Tile, int], Tile]) -> Tile:
