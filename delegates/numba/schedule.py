@@ -32,8 +32,10 @@ _FAR_BYTES_PER_CYCLE = 12
 """From beyond the core's own cache."""
 _WEIGHT_BYTES_PER_CYCLE = 6
 """Those of a large model come from memory."""
-_SHORTEST_TASK_CYCLES = 100_000
-"""Of those that are cut only to balance the threads."""
+_SHORTEST_TAIL_CYCLES = 20_000
+_TAILS = ((1, 0.17, 1.03),)
+"""Best first: a thread's tails, the share of its work in each, and by how much they may multiply its time."""
+_TAILS_FOR_UNEQUAL_CORES = ((3, 0.22, 1.25), (1, 0.35, 1.25))
 _LONG_STEP_CYCLES, _LEAST_GAIN_OF_LONG_STEP = 1e8, 0.05
 """A step cannot be cancelled, so a very long one must be worth it."""
 _BAND_SHARE = 0.5
@@ -48,6 +50,8 @@ class Step(NamedTuple):
     """In each task. 0 means that the tasks share out the columns of each primitive, which are independent."""
     cycles: float
     is_by_image: bool = False
+    cuts: tuple[int, ...] = ()
+    """Between the tasks, if they are of unequal sizes. `bands` is then for all of one thread's."""
 
     @property
     def nodes(self) -> tuple[int, ...]:
@@ -63,11 +67,16 @@ class Step(NamedTuple):
         last = self.chain[-1]
         if not self.bands:
             for each in self.chain:
-                each.emit_columns(code, *_column_cuts(each.column_shares, self.tasks)[task : task + 2])
+                cuts = self.cuts or _column_cuts(each.column_shares, self.tasks)
+                each.emit_columns(code, *cuts[task : task + 2])
             return 0
         if self.is_by_image:
             return emit_by_image(self.chain, code, self.bands)
-        bands = split(*split(0, last.rows, self.tasks)[task], self.bands)
+        if self.cuts:
+            start, stop = self.cuts[task : task + 2]
+            bands = split(start, stop, max(round(self.bands * self.threads * (stop - start) / last.rows), 1))
+        else:
+            bands = split(*split(0, last.rows, self.tasks)[task], self.bands)
         if len(self.chain) > 1:
             return Chain(self.chain).emit(code, bands)
         for start, stop in bands:
@@ -107,7 +116,7 @@ def schedule(primitives: Sequence[Primitive], threads: int, *, form_chains: bool
         chain, step = [primitive], alone
     if chain:
         steps.append(step or _best_step(chain, threads))
-    steps = [_balanced(step) if step.threads > 1 else step for step in reversed(steps)]
+    steps = [_with_tails(step) if step.threads > 1 else step for step in reversed(steps)]
     return _side_by_side(steps) if form_chains else steps
 
 
@@ -126,7 +135,7 @@ def _side_by_side(steps: Sequence[Step]) -> list[Step]:
         if step.bands or len(first.inputs) > 1 or buffer.outside is not None or buffer.home is not None:
             merged.append(step)
             continue
-        place = places.get(key := (first.inputs[0], step.threads, step.tasks))
+        place = places.get(key := (first.inputs[0], step.threads, step.cuts))
         if place is None or len(merged) - place > _LONGEST_CHAIN:  # farther, its output would wait for long
             places[key] = len(merged)
             merged.append(step)
@@ -138,23 +147,30 @@ def _side_by_side(steps: Sequence[Step]) -> list[Step]:
     return merged
 
 
-def _balanced(step: Step) -> Step:
-    """With several tasks for each thread, a fast core takes over work from a slow or busy one."""
-    for parts in (4, 2):
-        tasks = parts * step.threads
-        if step.cycles < parts * _SHORTEST_TASK_CYCLES:
+def _with_tails(step: Step) -> Step:
+    """Each thread's work ends in short tasks, which a fast core takes over from a slow or busy one.
+
+    Of equal halves, the second would go only to a core that is twice as fast. But one that shares its units
+    with another thread is slower by about a third.
+    """
+    if step.bands:
+        own = split(0, step.chain[-1].rows, step.threads)
+    else:
+        own = list(itertools.pairwise(_column_cuts(step.chain[0].column_shares, step.threads)))
+    shortest = min(stop - start for start, stop in own)
+    for count, share, dearest in _TAILS_FOR_UNEQUAL_CORES if has_unequal_cores() else _TAILS:
+        # Whole tiles: products take six rows or four panels at a time, and depthwise layers two rows.
+        unit = 4 if not step.bands else 6 if shortest * share > 5 else 2 if shortest * share > 1.5 else 1
+        tail, tasks = round(shortest * share / unit) * unit, (count + 1) * step.threads
+        if not 0 < count * tail < shortest or share * step.cycles < _SHORTEST_TAIL_CYCLES:
             continue
-        costs = [primitive.cycles for primitive in step.chain]
-        weights = sum(primitive.weight_bytes for primitive in step.chain)
-        shares = step.chain[0].column_shares
-        if step.bands and tasks <= step.chain[-1].rows:
-            finer = _by_rows(step.chain, costs, weights, tasks)
-        elif not step.bands and tasks <= len(shares):
-            finer = _by_columns(step.chain[0], costs[0], weights, shares, tasks)
-        else:
-            continue
-        if parts * finer.cycles < step.cycles * (1.25 if has_unequal_cores() else 1.01):
-            return Step(step.chain, step.threads, tasks, finer.bands, step.cycles)
+        if step.bands:  # each task has its own edges to compute, and reads the weights again
+            weights = sum(primitive.weight_bytes for primitive in step.chain)
+            finer = _by_rows(step.chain, [primitive.cycles for primitive in step.chain], weights, tasks)
+            if (count + 1) * finer.cycles - count * _BARRIER_CYCLES > dearest * step.cycles:
+                continue
+        cuts = (0, *(stop - tail * left for _, stop in own for left in range(count, -1, -1)))
+        return step._replace(tasks=tasks, cuts=cuts)
     return step
 
 

@@ -3,6 +3,7 @@
 import itertools
 from unittest import mock
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -99,4 +100,24 @@ def test_layers_that_read_one_input_share_a_step():
     with tiny_machine(1 << 20, 12), recorded_steps() as steps:
         shared = run(open_native(model, 2), x)
     assert [len(step.chain) for step in steps if not step.bands] == [2, 1]
+    assert_identical(shared, run(open_native(model), x))
+
+
+@pytest.mark.parametrize("has_unequal_cores", [False, True])
+@pytest.mark.parametrize(("rows", "is_by_rows"), [(240, True), (1, False)])
+def test_each_thread_of_a_long_step_ends_on_short_tasks_that_change_no_result(
+    rows, is_by_rows, has_unequal_cores
+):
+    net = Net()
+    model, x = net.build(net.dense(net.input(rows, 256), 256 if is_by_rows else 4000))
+    with (
+        recorded_steps() as steps,
+        mock.patch.object(schedule, "has_unequal_cores", lambda: has_unequal_cores),
+    ):
+        shared = run(open_native(model, 2), x)
+    (step,) = steps
+    sizes = [stop - start for start, stop in itertools.pairwise(step.cuts)]
+    assert (step.threads, len(sizes), bool(step.bands)) == (2, step.tasks, is_by_rows)
+    for first, *tails in (sizes[: step.tasks // 2], sizes[step.tasks // 2 :]):
+        assert 0 < min(tails) <= max(tails) < first
     assert_identical(shared, run(open_native(model), x))
