@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeAlias
 
 from llvmlite import ir
 
@@ -45,9 +47,11 @@ from lite.delegates.numba.native.tile import (
     choose,
     constant,
     lanewise,
+    looped,
     reinterpreted,
     shuffle,
     single,
+    when,
 )
 
 _FINDINGS, _OUTLIER, _ROW_END = offsets_in(Findings), offsets_in(Outlier), offsets_in(RowEnd)
@@ -58,6 +62,7 @@ _MASK, _PIXEL_BITS = (1 << _PAIRS) - 1, 24
 _STEP_SHIFT = _PAIRS + _PIXEL_BITS
 """A note's first word has, from the lowest bits up, a mask of outliers, their pixel, and the step of the
 mask's first pair. Its second has that pair's address."""
+_Progress: TypeAlias = tuple[Any, ...]
 
 
 @macro
@@ -69,7 +74,6 @@ def _zero_point(a: Sift, pixel: int) -> int:
     return choose(a.row_scales > 0, own, a.zero_point)
 
 
-@macro
 def _narrowed(source: int, peaks: int, centre: int, is_signed: bool) -> Tile:
     """As bytes less the centre, which saturate. Past the end of a run they are 0."""
     values = load_as(source, ir.VectorType(I16, SIFT_WIDTH))
@@ -94,7 +98,6 @@ def _overflows(bounds: Tile, group_words: int) -> Tile:
     return alone | (totals == LOWEST_SHORT)
 
 
-@macro
 def _outliers(values: Tile, peaks: int, group_words: int, is_signed: bool) -> Tile:
     """All ones in the pairs to set aside."""
     if is_signed:
@@ -109,28 +112,23 @@ def _outliers(values: Tile, peaks: int, group_words: int, is_signed: bool) -> Ti
     return cast("sext", is_outlier & (reinterpreted(values, _SHORTS) != 0), I16)
 
 
-@macro
 def _without(values: Tile, outliers: Tile) -> Tile:
     return values & reinterpreted(outliers ^ -1, _BYTES)
 
 
-@macro
 def _as_mask(outliers: Tile) -> int:
     return as_int(cast("zext", reinterpreted(outliers < 0, ir.IntType(_PAIRS)), I64))
 
 
-@macro
 def _no_totals() -> Tile:
     return single(constant(ir.VectorType(I32, _PAIRS // 2), 0))
 
 
-@macro
 def _added(totals: Tile, values: Tile, is_signed: bool) -> Tile:
     ones = single(constant(_BYTES, 1))
     return totals + widened_sums(pair_products(ones, values) if is_signed else pair_products(values, ones))
 
 
-@macro
 def _total(totals: Tile) -> int:
     return as_int(cast("sext", across_lanes("sum", totals), I64))
 
@@ -141,6 +139,44 @@ def _centred_pair(source: int, centre: int) -> int:
     return as_int(cast("zext", reinterpreted(pair, I32), I64))
 
 
+@macro
+def _scan(a: Sift, is_signed: bool, shift: int, first_peak: int, group_words: int) -> int:
+    """Note the stretches with outliers, without a branch. It gives the end of the notes, or 0."""
+    run_values, affordable = a.run_bytes >> 1, read(a.affordable + 8 * group_words)
+
+    def of_pixel(state: tuple[int, int, int]) -> tuple[tuple[int, int, int], bool]:
+        pixel, note, found = state
+        centre, row = _zero_point(a, pixel) if is_signed else 0, a.rows + pixel * a.row_step
+        window = a.source + offset_of(a.pixel_offsets, a.source_step, pixel)
+
+        def of_stretch(end: int, state: _Progress) -> tuple[_Progress, bool]:
+            source, at, peaks, totals, note, found = state
+            values = _narrowed(source, peaks, centre, is_signed)
+            outliers = _outliers(values, peaks, group_words, is_signed)
+            rest, mask = _without(values, outliers), _as_mask(outliers)
+            store(row + at, rest)
+            write(note, at >> 1 << _STEP_SHIFT | pixel << _PAIRS | mask)
+            write(note + 8, source)
+            counts = select(mask != 0, note + _OUTLIER_BYTES, note), found + count_ones(mask)
+            places = source + 2 * SIFT_WIDTH, at + SIFT_WIDTH, peaks + SIFT_WIDTH
+            return (*places, _added(totals, rest, is_signed), *counts), at + SIFT_WIDTH >= end
+
+        def of_run(state: _Progress) -> tuple[_Progress, bool]:
+            run = state[0]
+            start = (window + read(a.run_offsets + 8 * run), run * run_values, *state[1:])
+            done = looped(start, partial(of_stretch, (run + 1) * run_values))
+            return (run + 1, *done[2:]), run + 1 == a.runs
+
+        *_, totals, note, found = looped((0, first_peak, _no_totals(), note, found), of_run)
+        with when(is_signed or shift != 0):
+            write(row + a.row_step - _ROW_END_BYTES + _ROW_END.centre, centre)
+            write(row + a.row_step - _ROW_END_BYTES + _ROW_END.correction, -shift * _total(totals))
+        gives_up = found << 8 > affordable * (pixel + 1 + GRACE_PIXELS)
+        return (pixel + 1, select(gives_up, 0, note), found), gives_up | (pixel + 1 == a.pixels)
+
+    return looped((0, a.findings + _FINDINGS_BYTES, 0), of_pixel)[1]
+
+
 def sift() -> Callable[[Sift], None]:
     line = 4 * Site.target.lanes * Site.target.panel_vectors
 
@@ -148,43 +184,16 @@ def sift() -> Callable[[Sift], None]:
         first_outlier, run_values = a.findings + _FINDINGS_BYTES, a.run_bytes >> 1
         row_end = a.rows + a.row_step - _ROW_END_BYTES
 
-        def scan(is_signed: bool, shift: int, first_peak: int, group_words: int) -> int:
-            """Note the stretches with outliers, without a branch. It gives the end of the notes, or 0."""
-            note, found, affordable = first_outlier, 0, read(a.affordable + 8 * group_words)
-            for pixel in range(a.pixels):
-                centre = _zero_point(a, pixel) if is_signed else 0
-                row, peaks, totals = a.rows + pixel * a.row_step, first_peak, _no_totals()
-                window = a.source + offset_of(a.pixel_offsets, a.source_step, pixel)
-                for run in range(a.runs):
-                    source = window + read(a.run_offsets + 8 * run)
-                    for at in range(run * run_values, (run + 1) * run_values, SIFT_WIDTH):
-                        values = _narrowed(source, peaks, centre, is_signed)
-                        outliers = _outliers(values, peaks, group_words, is_signed)
-                        rest, mask = _without(values, outliers), _as_mask(outliers)
-                        store(row + at, rest)
-                        totals = _added(totals, rest, is_signed)
-                        write(note, at >> 1 << _STEP_SHIFT | pixel << _PAIRS | mask)
-                        write(note + 8, source)
-                        note, found = note + _OUTLIER_BYTES * (mask != 0), found + count_ones(mask)
-                        source, peaks = source + 2 * SIFT_WIDTH, peaks + SIFT_WIDTH
-                if is_signed or shift:
-                    write(row_end + pixel * a.row_step + _ROW_END.centre, centre)
-                    write(row_end + pixel * a.row_step + _ROW_END.correction, -shift * _total(totals))
-                if found << 8 > affordable * (pixel + 1 + GRACE_PIXELS):
-                    return 0
-            return note
-
         is_signed = _zero_point(a, 0) > HIGHEST_UNSIGNED_ZERO
         shift = a.shift_if_signed if is_signed else a.shift_if_unsigned
         group_words, end = 2 * LONGEST_GROUP, 0
         while end == 0 and group_words > 1:
             group_words >>= 1
             if is_signed:
-                end = scan(
-                    True, shift, a.peaks + a.runs * (run_values + SIFT_WIDTH - 1 & -SIFT_WIDTH), group_words
-                )
+                peaks = a.peaks + a.runs * (run_values + SIFT_WIDTH - 1 & -SIFT_WIDTH)
+                end = _scan(a, True, shift, peaks, group_words)
             else:
-                end = scan(False, shift, a.peaks, group_words)
+                end = _scan(a, False, shift, a.peaks, group_words)
 
         # Each note becomes its first outlier, and goes to the end of the queue if it has more.
         outlier = first_outlier
