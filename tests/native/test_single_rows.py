@@ -1,5 +1,6 @@
 """Products of one row, whose tiles take several panels at once."""
 
+import itertools
 import sys
 
 import numpy as np
@@ -11,16 +12,17 @@ from support.networks import Net
 from support.oracle import run
 
 
-def layer(scheme, channels):
+def layer(scheme, depth, channels):
     net = Net(scheme, channels)
-    y = net.dense(x := net.input(1, 37), channels, fused_activation_function="RELU")
+    y = net.dense(x := net.input(1, depth), channels, fused_activation_function="RELU")
     return net.build(net.binary("ADD", y, net.dense(x, channels)))
 
 
 def check_widths(scheme):
-    for channels in (*range(8, 200, 8), 33, 111, 1000):
+    # A depth that fills whole turns of the loop takes the "plain" form of the kernel.
+    for depth, channels in itertools.product((37, 40), (*range(8, 200, 8), 33, 111, 1000)):
         with guarded_memory():
-            model, x = layer(scheme, channels)
+            model, x = layer(scheme, depth, channels)
             check_each_node(model, [x])
             alone = run(open_native(model), x)[0]
             among_others = run(open_native(model), np.repeat(x, 7, 0))[0]
