@@ -112,7 +112,7 @@ class Launcher:
         words, address = watch.array.data, watch.address
 
         # A run has pushed Python out of the caches, so each thing that this touches costs a microsecond.
-        def start(_keeps: Packed = records) -> None:
+        def start(_keeps: Packed = records) -> None:  # the kernel has only their address
             is_main = threading.current_thread() is threading.main_thread()
             words[_DONE], words[_LONGEST] = 0, _SIGNAL_NANOSECONDS if is_main else _NEVER
             while words[_DONE] < count:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-
-import numpy as np
+from dataclasses import dataclass
 
 from lite.compiler.lowering.builder import Builder, Unsupported, as_stored, known, lowers
 from lite.compiler.values import Buffer, HeldStorage
@@ -15,17 +13,14 @@ from lite.schema import Array
 
 @dataclass(eq=False)
 class _Access(HeldStorage):
-    """A variable as the storage of a tensor. Its array is examined only when it is a new one."""
+    """A variable as the storage of a tensor."""
 
     holder: Variable
     _tensor: Tensor
-    _checked: Array = field(default_factory=lambda: np.empty(0))
 
     @property
     def data(self) -> Array:
-        if self.holder.array is not self._checked:
-            self._checked = self._examined()
-        return self._checked
+        return self.holder.read_as(self._tensor)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _Access) and self._identity() == other._identity()
@@ -36,12 +31,10 @@ class _Access(HeldStorage):
     def _identity(self) -> tuple[object, ...]:
         return id(self.holder), self._tensor.shape, self._tensor.type
 
-    def _examined(self) -> Array:
-        return self.holder.read_as(self._tensor)
-
 
 class _Assignment(_Access):
-    def _examined(self) -> Array:
+    @property
+    def data(self) -> Array:
         return self.holder.storage_for(self._tensor.shape, self._tensor.dtype)
 
 
