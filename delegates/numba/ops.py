@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 from lite.compiler.ops.attention import Attention
 from lite.compiler.ops.base import Unary
-from lite.compiler.ops.layers import Convolution, Depthwise
+from lite.compiler.ops.layers import UNBOUNDED, Convolution, Depthwise
 from lite.compiler.strides import Digits
 from lite.compiler.values import Value
+from lite.delegates.numba.calls.declaration import Variant
 from lite.delegates.numba.target import Target
 from lite.schema import Shape
 
@@ -43,7 +44,7 @@ class Product(Convolution):
 
 @dataclass(eq=False, kw_only=True)
 class SlidingDepthwise(Depthwise):
-    """One of 3x3, for the kernel that slides along rows. Its source is in floats."""
+    """A square one, for the kernel that slides along rows. Its source is in floats."""
 
     is_planar: bool
     """Whether each row of the source is [vector of channels, pixel, lane].
@@ -55,6 +56,15 @@ class SlidingDepthwise(Depthwise):
     @property
     def name(self) -> str:
         return "Depthwise"
+
+
+def sliding_variant(layer: Depthwise) -> Variant:
+    """The kernel that the layer would need."""
+    clamps = layer.output.kind != "f32" or layer.epilogue.bounds != UNBOUNDED
+    ending = layer.epilogue.activation.name.lower()
+    if clamps:
+        ending = "clamp" if ending == "plain" else f"clamp, then {ending}"
+    return layer.output.kind, ending, layer.horizontal.size, layer.horizontal.stride
 
 
 def source_kind(layer: Convolution, target: Target) -> str:

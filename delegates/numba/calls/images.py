@@ -67,7 +67,7 @@ WINDOW = Family("window.window", Window, _windows)
 
 
 class Sliding(NamedTuple):
-    """3x3 depthwise convolution of some rows of one image. The fields are as in `Window`."""
+    """Depthwise convolution of some rows of one image. The fields are as in `Window`."""
 
     source: int = 0
     height: int = 0
@@ -94,11 +94,12 @@ class Sliding(NamedTuple):
 
 
 SLIDING_VARYING = Sliding._fields.index("channels")
-SLIDING_SIDE = 3
-SLIDING_VARIANTS = combinations(
-    [*combinations(("f32", "u8", "i16"), ["PLAIN"]), ("f32", "HARD_SWISH")], (1, 2)
-)
-"""The output's kind, the activation and the stride."""
+SLIDING_VARIANTS = [
+    *combinations(["f32"], ("plain", "clamp", "hard_swish"), (3, 5), (1, 2)),
+    *combinations(("u8", "i16"), ["clamp"], (3, 5), (1, 2)),
+    ("f32", "plain", 7, 1),
+]
+"""The output's kind, what is done to the sums, the side of the window and the stride."""
 SLIDING = Family("sliding.sliding", Sliding, lambda _: SLIDING_VARIANTS)
 
 

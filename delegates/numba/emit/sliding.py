@@ -1,4 +1,4 @@
-"""3x3 depthwise convolution by sliding along rows."""
+"""Depthwise convolution by sliding along rows."""
 
 from __future__ import annotations
 
@@ -6,12 +6,12 @@ import numpy as np
 
 from lite.compiler.ops.layers import requantization_scales
 from lite.compiler.values import ceil_div
-from lite.delegates.numba.calls.images import SLIDING, SLIDING_SIDE, SLIDING_VARYING, Sliding
+from lite.delegates.numba.calls.images import SLIDING, SLIDING_VARYING, Sliding
 from lite.delegates.numba.constants import Packed, shared
 from lite.delegates.numba.emit.layer import LayerRows, by_image
 from lite.delegates.numba.emit.primitive import emits
 from lite.delegates.numba.emitter import Emitter, Pattern
-from lite.delegates.numba.ops import SlidingDepthwise
+from lite.delegates.numba.ops import SlidingDepthwise, sliding_variant
 from lite.delegates.numba.target import Target
 
 
@@ -21,7 +21,7 @@ class SlidingRows(LayerRows):
 
     def __init__(self, op: SlidingDepthwise, target: Target) -> None:
         images, height, _, _ = op.output.shape
-        super().__init__(op, images * height, op.output.size * (SLIDING_SIDE**2 + 2) / 16)
+        super().__init__(op, images * height, op.output.size * (op.vertical.size**2 + 2) / 16)
 
     def emit(self, code: Emitter, start: int, stop: int) -> None:
         op, vector_bytes, (_, stride, dilation, above) = self.op, 4 * code.target.lanes, self.op.vertical
@@ -88,8 +88,7 @@ def _pattern(op: SlidingDepthwise, code: Emitter) -> tuple[Pattern, Packed]:
         high=high,
         zero_point=op.output.zero_point,
     )
-    variant = (op.output.kind, op.epilogue.activation.name, op.horizontal.stride)
-    return code.pattern(SLIDING, variant, arguments, SLIDING_VARYING), blocks
+    return code.pattern(SLIDING, sliding_variant(op), arguments, SLIDING_VARYING), blocks
 
 
 def _blocks(op: SlidingDepthwise, lanes: int) -> Packed:
@@ -99,7 +98,7 @@ def _blocks(op: SlidingDepthwise, lanes: int) -> Packed:
         header[1] = requantization_scales(op.source, op.weights.scales, op.output)
 
     def pack() -> Packed:
-        rows = np.concatenate([header, op.weights.load().reshape(SLIDING_SIDE**2, -1)], dtype=np.float32)
+        rows = np.concatenate([header, op.weights.load().reshape(op.vertical.size**2, -1)], dtype=np.float32)
         return Packed.copy_of(rows.reshape(len(rows), -1, lanes).swapaxes(0, 1))
 
     return shared(op.weights.key, ("sliding", lanes, header.tobytes()), pack)

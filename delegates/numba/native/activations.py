@@ -8,21 +8,26 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from lite.compiler.expressions import Activation
 from lite.delegates.numba.calls.images import Window
 from lite.delegates.numba.calls.products import Matmul
 from lite.delegates.numba.native.arithmetic import ROUNDER, absolute, clamp, fma, maximum, minimum, select
-from lite.delegates.numba.native.macro import abreast, macro
+from lite.delegates.numba.native.macro import abreast, macro, opaque
 from lite.delegates.numba.native.memory import store_rows
 from lite.delegates.numba.native.tile import (
     F32,
     F64,
     I32,
+    I64,
     Addresses,
     Operand,
     Tile,
+    as_int,
+    as_tile,
     cast,
+    choose,
     lanewise,
     switch,
 )
@@ -145,6 +150,11 @@ def leaky(x: Tile, slopes: Tile) -> Tile:
     return select(x < 0.0, x * slopes, x)
 
 
+def _is_finite(bound: float) -> bool:
+    """As an integer, which is worked out once for all tiles."""
+    return as_int(opaque(cast("zext", absolute(as_tile(bound)) < math.inf, I64))) > 0
+
+
 def store_activated(
     a: Matmul | Window,
     addresses: Addresses,
@@ -157,9 +167,12 @@ def store_activated(
 
     Each case stores its own rows as they are done; merged again, a full tile would spill registers.
     """
+    # Comparisons take the multipliers' turns, which tells in a shallow layer.
+    x = choose(_is_finite(a.low), partial(maximum, x, a.low), x)
+    x = choose(_is_finite(a.high), partial(minimum, x, a.high), x)
 
     def with_activation(function: Callable[[Tile], Tile]) -> None:
-        store_rows(addresses, x, count, lambda row: function(clamp(row, a.low, a.high)), pitch)
+        store_rows(addresses, x, count, function, pitch)
 
     def with_slopes() -> None:
         by_row = itertools.cycle(slopes())

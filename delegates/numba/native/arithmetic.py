@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import typing
 from typing import overload
 
 from llvmlite import ir
@@ -64,6 +65,11 @@ def minimum(x: Numbers, bound: Numbers | float) -> Numbers:
 @macro
 def clamp(x: Numbers, low: Numbers | float, high: Numbers | float) -> Numbers:
     return minimum(maximum(x, low), high)
+
+
+def is_index(x: int, end: int) -> bool:
+    """Whether 0 <= x < end, in one comparison. `end` is not negative."""
+    return typing.cast(bool, each(functools.partial(Site.builder.icmp_unsigned, "<"), x, end))
 
 
 @macro

@@ -1,8 +1,8 @@
-"""Passing an image from a product to a 3x3 depthwise layer in planar rows: [vector of channels, pixel, lane].
+"""Passing an image from a product to a depthwise layer in planar rows: [vector of channels, pixel, lane].
 
 In NHWC, the pixels of one window lie a whole pixel apart, which for many channels crowds them into a few
 sets of the cache. In a planar row they are neighbours, so the layer can slide along them. Where other
-ops read the image too, it slides along NHWC rows, if the channels are few.
+ops read the image too, it slides along NHWC rows, if the channels are few or the window is large.
 """
 
 from __future__ import annotations
@@ -15,12 +15,12 @@ from lite.compiler.ops.elementwise import Elementwise
 from lite.compiler.ops.layers import Depthwise
 from lite.compiler.ops.movement import Copy
 from lite.compiler.values import Buffer, Value, View
-from lite.delegates.numba.calls.images import SLIDING_SIDE, SLIDING_VARIANTS
-from lite.delegates.numba.ops import Product, SlidingDepthwise
+from lite.delegates.numba.calls.images import SLIDING_VARIANTS
+from lite.delegates.numba.ops import Product, SlidingDepthwise, sliding_variant
 from lite.delegates.numba.target import Target
 
 _MOST_INTERLEAVED_CHANNELS = 96
-"""Of an image that stays in NHWC."""
+"""Of an image that stays in NHWC, under a window of 3x3. Larger ones do more with each line."""
 _WIDEST_DILATION = 4
 """Each band takes its square in calls."""
 _LARGEST_BIAS = 2**23
@@ -70,7 +70,8 @@ def slide_in_place(graph: Graph, target: Target) -> None:
     for position, op in enumerate(graph.ops):
         if type(op) is not Depthwise or op.source.kind != "f32" or op.horizontal.dilation > 1:
             continue
-        if op.source.shape[3] <= _MOST_INTERLEAVED_CHANNELS and _slides(op, target):
+        is_worth_it = op.horizontal.size > 3 or op.source.shape[3] <= _MOST_INTERLEAVED_CHANNELS
+        if is_worth_it and _slides(op, target):
             graph.ops[position] = SlidingDepthwise(**vars(op), is_planar=False)
 
 
@@ -98,10 +99,10 @@ def _slides(layer: Depthwise, target: Target) -> bool:
             return False
     return (
         layer.source.kind in ("f32", "u8")
-        and (layer.output.kind, layer.epilogue.activation.name, across.stride) in SLIDING_VARIANTS
+        and sliding_variant(layer) in SLIDING_VARIANTS
         and not layer.is_exact
-        and layer.vertical[:3] == across[:3] == (SLIDING_SIDE, across.stride, across.dilation)
+        and layer.vertical[:3] == across[:3]
         and across.dilation <= (_WIDEST_DILATION if across.stride == 1 else 1)
-        and max(across.padding(width, layer.output.shape[2])) <= across.dilation
+        and max(across.padding(width, layer.output.shape[2])) <= across.size // 2 * across.dilation
         and channels % target.lanes == 0
     )

@@ -1,10 +1,12 @@
-"""A product hands its image to a 3x3 depthwise layer in planar rows."""
+"""A product hands its image to a depthwise layer in planar rows."""
+
+import itertools
 
 import numpy as np
 import pytest
 
 from lite import Quantization
-from lite.delegates.numba.ops import SlidingDepthwise
+from lite.delegates.numba.ops import SlidingDepthwise, sliding_variant
 from lite.delegates.numba.target import find_target
 from support.cases import assert_close, between, pick
 from support.guards import guarded_memory, tiny_machine
@@ -35,9 +37,11 @@ def random_block(seed):
         x = net.binary("MUL", x, net.unit("LOGISTIC", x))
     also = [x] if seed % 5 == 4 else []  # it then stays in NHWC
     (stride, dilation), padding = pick(rng, (1, 1), (2, 1), (2, 1), (1, between(rng, 2, 4))), "SAME"
-    if min(x.shape[1:3]) > 2 * dilation and rng.random() < 0.5:
-        x, padding = net.pad(x, [[0, 0], *rng.integers(0, dilation + 1, (2, 2)).tolist(), [0, 0]]), "VALID"
-    x = net.conv(x, None, 3, stride, dilation, padding, activation=pick(rng, "NONE", "RELU6"))
+    reach = pick(rng, 1, 1, 2, 2, 3)
+    if min(x.shape[1:3]) > 2 * reach * dilation and rng.random() < 0.5:
+        amounts = rng.integers(0, reach * dilation + 1, (2, 2)).tolist()
+        x, padding = net.pad(x, [[0, 0], *amounts, [0, 0]]), "VALID"
+    x = net.conv(x, None, 2 * reach + 1, stride, dilation, padding, activation=pick(rng, "NONE", "RELU6"))
     if not net.is_quantized and rng.random() < 0.4:
         x = net.new("HARD_SWISH", x)
     return net.scheme, *net.build(net.conv(x, 8) if rng.random() < 0.6 else x, *also)
@@ -56,8 +60,7 @@ def check_blocks(seeds, target):
         if scheme in ("int8", "uint8"):
             assert_identical(whole, unfused)
         assert_close(whole[0], unfused[0], relative=0.03 if scheme == "hybrid" else 1e-5)
-        ops = planar(primitive.op for step in steps for primitive in step.chain)
-        seen.update((op.output.kind, op.epilogue.activation.name, op.horizontal.stride) for op in ops)
+        seen.update(map(sliding_variant, planar(primitive.op for step in steps for primitive in step.chain)))
     return seen
 
 
@@ -70,7 +73,7 @@ print(len(runpy.run_path({__file__!r})["check_blocks"](range({count}), {target!r
 
 
 def test_the_layout_changes_no_result_and_stays_within_its_buffers(long):
-    assert variants_met(1500 if long else 120, None) >= (4 if find_target().byte_dot == "u8" else 8)
+    assert variants_met(1500 if long else 150, None) >= (10 if find_target().byte_dot == "u8" else 17)
 
 
 @pytest.mark.long
@@ -78,7 +81,7 @@ def test_the_layout_changes_no_result_and_stays_within_its_buffers(long):
     "target", ["portable", "neon-dot-emulated", "avx512-emulated", "avx512-vbmi-emulated"]
 )
 def test_so_it_is_on_other_targets(target):
-    assert variants_met(200, target) >= (4 if "vbmi" in target else 8)
+    assert variants_met(200, target) >= (10 if "vbmi" in target else 17)
 
 
 @pytest.mark.parametrize(("dilation", "has_silu"), [(1, False), (1, True), (3, False)])
@@ -114,6 +117,28 @@ def test_an_image_of_few_channels_is_slid_along_where_it_lies(channels, stride, 
     for fuse in (True, False):
         (op,) = checked_primitives(model, x, fuse=fuse)
         assert isinstance(op, SlidingDepthwise) == slides
+
+
+@pytest.mark.parametrize(("side", "stride"), [(3, 1), (3, 2), (5, 1), (5, 2), (7, 1)])
+def test_every_width_and_padding_matches_the_reference(side, stride):
+    """Narrow images have no pixel whose window is whole."""
+    net, outputs = Net(), []
+    for width, before, after in itertools.product((1, 2, 3, 4, side + 3), *[range(side // 2 + 1)] * 2):
+        if width + before + after >= side + stride * (stride > 1):  # one column would have no stride
+            x = net.pad(net.input(1, side + 4, width, 16), [[0, 0], [before, 0], [before, after], [0, 0]])
+            outputs.append(net.conv(x, None, side, stride, padding="VALID"))
+    with guarded_memory():
+        ops = checked_primitives(*net.build(*outputs))
+    assert sum(isinstance(op, SlidingDepthwise) for op in ops) == len(outputs)
+
+
+@pytest.mark.parametrize("activation", ["NONE", "RELU", "RELU6"])
+@pytest.mark.parametrize("channels", [None, 16], ids=["depthwise", "dense"])
+def test_a_clamp_comes_before_a_hard_swish(activation, channels):
+    net = Net()
+    y = net.conv(net.input(1, 6, 7, 16), channels, 1 if channels else 5, activation=activation)
+    model, x = net.build(net.new("HARD_SWISH", y))
+    checked_primitives(model, 20 * x)
 
 
 def test_a_bias_too_large_for_exact_sums_keeps_the_order_of_the_unfused_layer():
