@@ -13,6 +13,7 @@ import lite
 from lite.compiler.lowering.builder import LOWERINGS
 from lite.delegates import NumbaDelegate
 from lite.delegates.numba import compiler
+from lite.kernels import quantized
 from support.cases import assert_close, generated_operators, make_case
 from support.oracle import open_reference, run, run_reference
 
@@ -89,6 +90,12 @@ def relative_tolerance(node):
     types = {tensor.type for tensor in node.inputs[node.name == "TRANSPOSE_CONV" :][:2]}
     is_mixed = len(types) > 1 and lite.TensorType.FLOAT32 in types
     return 0.03 if is_mixed and node.name.endswith(_WEIGHTED) else 1e-5
+
+
+def asymmetric_reference():
+    """Meanwhile, the reference's dynamic-range layers round their inputs as the native ones do."""
+    rows = quantized.quantize_rows
+    return mock.patch.object(quantized, "quantize_rows", lambda x, asymmetric: rows(x, asymmetric=True))
 
 
 def check_each_node(model, inputs, **options):

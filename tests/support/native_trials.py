@@ -4,6 +4,7 @@ import collections
 import json
 
 import numpy as np
+import pytest
 
 from lite.delegates.numba import code_cache
 from support import edge_cases
@@ -11,6 +12,7 @@ from support.cases import assert_close, make_case, pick
 from support.guards import guarded_memory, tiny_machine
 from support.native import (
     assert_identical,
+    asymmetric_reference,
     check_each_node,
     claimed_seeds,
     left_to_numpy,
@@ -20,6 +22,12 @@ from support.native import (
 )
 from support.networks import SCHEMES, Net, random_network
 from support.oracle import run
+
+PAST_THE_BOUND = {(91, "hybrid"), (99, "hybrid"), (435, "hybrid")}
+"""Known misses of the documented 3%, each by a convolution whose input the reference rounds symmetrically.
+
+They must go on missing it, so that the list cannot go stale, and meet it once both round alike.
+"""
 
 
 def threaded(threads, **options):
@@ -38,10 +46,19 @@ def threaded(threads, **options):
     return check
 
 
+def _check_nodes(seed, scheme, model, inputs, target):
+    if (seed, scheme) not in PAST_THE_BOUND:
+        return check_each_node(model, inputs, target=target)
+    with pytest.raises(AssertionError, match="Not equal to tolerance"):
+        check_each_node(model, inputs, target=target)
+    with asymmetric_reference():
+        return check_each_node(model, inputs, target=target)
+
+
 def _check_network(seed, scheme, target, seen):
     model, *inputs = random_network(seed, scheme)
     with guarded_memory():
-        by_node = check_each_node(model, inputs, target=target)
+        by_node = _check_nodes(seed, scheme, model, inputs, target)
         unfused = run(open_native(model, target=target, fuse=False), *inputs)
     whole = run(interpreter := open_native(model, target=target), *inputs)
     assert not left_to_numpy(interpreter)
