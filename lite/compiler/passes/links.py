@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Collection
 
 from lite.compiler.graph import Graph
 from lite.compiler.ops.base import Op, merged_nodes
@@ -22,6 +23,16 @@ class Links:
 
     def __contains__(self, op: Op) -> bool:
         return op in self._positions
+
+    def producer(self, buffer: Buffer) -> Op | None:
+        return self._producers.get(buffer)
+
+    def readers(self, buffer: Buffer) -> Collection[Op]:
+        return self._readers[buffer]
+
+    def position(self, op: Op) -> int:
+        """In running order."""
+        return self._positions[op]
 
     def private_producer(self, value: Value, reader: Op) -> Op | None:
         """Who makes all of `value`, provided that nothing but `reader` wants it, and only as this value."""

@@ -5,7 +5,6 @@ PyTorch's converter leaves such pairs round the activations and sums between lay
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ from lite.compiler.ops.base import Op, merged_nodes
 from lite.compiler.ops.elementwise import Elementwise, Lookup
 from lite.compiler.ops.movement import Copy
 from lite.compiler.passes.dead_code import remove_dead_code
+from lite.compiler.passes.links import Links
 from lite.compiler.strides import digits_of, split
 from lite.compiler.values import Buffer, Value, View
 from lite.schema import Shape
@@ -64,19 +64,14 @@ class _Regions:
     """A region is all the element-wise ops that are linked by whole values of their own size."""
 
     def __init__(self, graph: Graph, transposes: dict[Op, _Transposition]) -> None:
-        self._graph, self._transposes, self._producers = graph, transposes, graph.producers()
-        self._positions = {op: position for position, op in enumerate(graph.ops)}
-        self._readers: defaultdict[Buffer, list[Op]] = defaultdict(list)
-        for op in graph.ops:
-            for value in op.inputs:
-                self._readers[value.buffer].append(op)
+        self._graph, self._transposes, self._links = graph, transposes, Links(graph)
 
     def rewrite(self) -> None:
         seen: set[Op] = set()
         replaced: dict[Op, list[Op]] = {}
         for copy, way in list(self._transposes.items()):
             if copy not in replaced:
-                region = sorted(self._reached(copy.output.buffer, seen), key=self._positions.__getitem__)
+                region = sorted(self._reached(copy.output.buffer, seen), key=self._links.position)
                 for op, new in self._in_source_order(region, way).items():
                     replaced[op] = new
                     self._transposes.pop(op, None)
@@ -87,12 +82,12 @@ class _Regions:
         pending, met = [start], {start}
         while pending:
             buffer = pending.pop()
-            for op in (self._producers.get(buffer), *self._readers[buffer]):
-                if isinstance(op, _ByElement) and op not in seen and buffer in (links := _links_of(op)):
+            for op in (self._links.producer(buffer), *self._links.readers(buffer)):
+                if isinstance(op, _ByElement) and op not in seen and buffer in (whole := _whole_buffers(op)):
                     seen.add(op)
                     yield op
-                    pending += [link for link in links if link not in met]
-                    met.update(links)
+                    pending += [each for each in whole if each not in met]
+                    met.update(whole)
 
     def _in_source_order(self, region: list[_ByElement], way: _Transposition) -> dict[Op, list[Op]]:
         """What takes the place of each op, or nothing if no transpose is saved.
@@ -105,7 +100,7 @@ class _Regions:
         saved = 0
 
         def is_private(buffer: Buffer) -> bool:
-            others = (op for op in self._readers[buffer] if op not in members and op not in replaced)
+            others = (op for op in self._links.readers(buffer) if op not in members and op not in replaced)
             return buffer.outside is None and not any(others)
 
         for op in region:
@@ -116,7 +111,7 @@ class _Regions:
                         return {}
                     operands[x] = broadcast
                     continue
-                is_whole, producer = x.buffer in _links_of(op), self._producers.get(x.buffer)
+                is_whole, producer = x.buffer in _whole_buffers(op), self._links.producer(x.buffer)
                 if not is_whole or (home := homes.get(x.buffer)) is None:
                     if is_whole and producer and self._transposes.get(producer) == way:
                         home = producer.inputs[0]
@@ -141,7 +136,7 @@ class _Regions:
         return replaced if saved > 0 else {}
 
     def _way_back(self, value: Value, way: _Transposition) -> Op | None:
-        for op in self._readers[value.buffer]:
+        for op in self._links.readers(value.buffer):
             is_inverse = self._transposes.get(op) == way.inverse and op.inputs[0].kind == value.kind
             if is_inverse and not op.output.buffer.is_state:
                 return op
@@ -152,7 +147,7 @@ def _operands_of(op: _ByElement) -> list[Value]:
     return [op.source] if isinstance(op, Lookup) else list(op.inputs)
 
 
-def _links_of(op: _ByElement) -> list[Buffer]:
+def _whole_buffers(op: _ByElement) -> list[Buffer]:
     values = (op.output, *_operands_of(op))
     return [x.buffer for x in values if x.size == op.output.size and x.nbytes == x.buffer.nbytes]
 
