@@ -9,18 +9,29 @@ from lite.compiler.ops.attention import Attention
 from lite.compiler.ops.base import Unary
 from lite.compiler.ops.layers import UNBOUNDED, Convolution, Depthwise
 from lite.compiler.strides import Digits
-from lite.compiler.values import Value
+from lite.compiler.values import KIND_BYTES, Value
 from lite.delegates.numba.calls.declaration import Variant
+from lite.delegates.numba.calls.quantizing import QUANTIZED_ROW_HEADER
 from lite.delegates.numba.target import Target
 from lite.schema import Shape
 
 
 @dataclass(eq=False, kw_only=True)
-class Product(Convolution):
+class RangedConvolution(Convolution):
+    ranges: Value | None = None
+    """If the source is what `QuantizeImage` left: that op's."""
+
+    @property
+    def inputs(self) -> Sequence[Value]:
+        return [*super().inputs, *([self.ranges] if self.ranges else [])]
+
+
+@dataclass(eq=False, kw_only=True)
+class Product(RangedConvolution):
     """A convolution whose source is as the kernel wants it: padded, and of the right kind."""
 
     image_shape: Shape
-    """Of that source. If it is quantized on the fly, `source` is [images, bytes of a quantized one]."""
+    """Of that source. If that is rows that are quantized on the fly, `source` is what `QuantizeRows` left."""
     expects_zeros: bool = False
     """Whether many of the source's values are likely to be zero."""
     phases: int = 0
@@ -67,6 +78,10 @@ def sliding_variant(layer: Depthwise) -> Variant:
     return layer.output.kind, ending, layer.horizontal.size, layer.horizontal.stride
 
 
+def ranges_of(layer: Convolution) -> Value | None:
+    return layer.ranges if isinstance(layer, RangedConvolution) else None
+
+
 def source_kind(layer: Convolution, target: Target) -> str:
     """What the target's best instruction for these weights multiplies them with."""
     if layer.weights.scales is None:
@@ -92,6 +107,31 @@ class QuantizeRows(Unary):
     """Each row of the output starts with its scale and zero point."""
 
     symmetry: str
+
+    @staticmethod
+    def of(rows: Value, depth: int, kind: str, symmetry: str, nodes: tuple[int, ...] = ()) -> QuantizeRows:
+        """With room for `depth` values in each row."""
+        output = Value.new((rows.shape[0], QUANTIZED_ROW_HEADER // KIND_BYTES[kind] + depth), kind)
+        return QuantizeRows(source=rows, symmetry=symmetry, output=output, nodes=nodes)
+
+
+@dataclass(eq=False, kw_only=True)
+class Extremes(Unary):
+    """For each row, the least and the greatest of its values and zero."""
+
+
+@dataclass(eq=False, kw_only=True)
+class QuantizeImage(Unary):
+    """An NHWC batch, padded to the output's shape."""
+
+    ranges: Value
+    """A row for each image, which starts with its scale and zero point."""
+    top: int
+    left: int
+
+    @property
+    def inputs(self) -> Sequence[Value]:
+        return [self.source, self.ranges]
 
 
 @dataclass(eq=False, kw_only=True)
@@ -139,3 +179,9 @@ class WinogradOutput(Unary):
     side: int
     layer: Convolution
     """The one that was transformed."""
+    ranges: Value | None
+    """That layer's, if it is of dynamic range."""
+
+    @property
+    def inputs(self) -> Sequence[Value]:
+        return [self.source, *([self.ranges] if self.ranges else [])]

@@ -205,7 +205,9 @@ class Transform(NamedTuple):
     spare: int
     """One pixel: zeros to read in the padding, or a place to write what falls outside the image."""
     bias: int = 0
-    """For bytes, integers that the scales follow."""
+    """For bytes, integers that the scales follow. For dynamic range, the table of a `Matmul` follows them."""
+    header: int = 0
+    """For dynamic range: the image's scale and zero point."""
     low: float = 0.0
     high: float = 0.0
     zero_point: float = 0.0
@@ -234,8 +236,10 @@ def winograd_kinds(target: Target) -> tuple[str, ...]:
     return ("f32",) if target.byte_dot else IMAGE_KINDS
 
 
-TRANSFORM = Family(
-    "winograd.transform",
-    Transform,
-    lambda target: combinations(("input", "output"), (2, 4), winograd_kinds(target)),
-)
+def _transforms(target: Target) -> list[Variant]:
+    """A "dequantized" output is the floats of a dynamic-range layer."""
+    kinds = winograd_kinds(target)
+    return combinations(("input", "output"), (2, 4), kinds) + combinations(["dequantized"], (2, 4), kinds[1:])
+
+
+TRANSFORM = Family("winograd.transform", Transform, _transforms)

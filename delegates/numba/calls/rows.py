@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from lite.delegates.numba.calls.declaration import IMAGE_KINDS, INDEX_KINDS, Family, combinations
-from lite.delegates.numba.calls.packed import nibble_source
 
 _REDUCTIONS = combinations(("sum", "max", "min"), IMAGE_KINDS)
 
@@ -51,23 +50,6 @@ class Normalize(NamedTuple):
 
 
 NORMALIZE = Family("rows.normalize", Normalize)
-
-
-class QuantizeRows(NamedTuple):
-    source: int
-    output: int
-    rows: int
-    columns: int
-    output_step: int
-
-
-QUANTIZED_ROW_HEADER = 8
-"""A row that is quantized on the fly starts with its scale and its zero point, as floats."""
-QUANTIZE_ROWS = Family(
-    "rows.quantize_rows",
-    QuantizeRows,
-    lambda target: combinations(("symmetric", "asymmetric"), sorted({nibble_source(target), "i16"}), (1, 4)),
-)
 
 
 class Fourier(NamedTuple):

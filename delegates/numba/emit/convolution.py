@@ -8,13 +8,14 @@ import itertools
 import numpy as np
 
 from lite.compiler.values import KIND_BYTES, ceil_div, rounded_up
-from lite.delegates.numba.calls.rows import QUANTIZED_ROW_HEADER
+from lite.delegates.numba.calls.quantizing import QUANTIZED_ROW_HEADER
 from lite.delegates.numba.constants import Packed
 from lite.delegates.numba.emit import narrow
 from lite.delegates.numba.emit.layer import LayerRows, by_image
 from lite.delegates.numba.emit.panels import panel_widths
 from lite.delegates.numba.emit.primitive import Extent, emits
 from lite.delegates.numba.emit.product_layout import PanelCall, ProductLayout, weights_kind
+from lite.delegates.numba.emit.quantizing import header_of, headers_read
 from lite.delegates.numba.emitter import Emitter
 from lite.delegates.numba.ops import Product
 from lite.delegates.numba.target import Target
@@ -50,15 +51,12 @@ class ConvolutionRows(LayerRows):
         self._run_offsets = self._pixel_offsets = self._output_offsets = 0
 
     def reads(self, start: int, stop: int) -> list[Extent]:
-        if self.op.on_the_fly:
-            rows = self._per_image // self._row_pixels
-            extent = (start // rows * self._image_bytes, ceil_div(stop, rows) * self._image_bytes)
-        elif self._is_pointwise:
-            row_bytes = self._row_pixels * self._source_step
-            extent = (start * row_bytes, stop * row_bytes)
+        if self._is_pointwise:
+            row_bytes = self.op.source.nbytes // self.rows
+            extents = self._with_residual((start * row_bytes, stop * row_bytes), start, stop)
         else:
-            return super().reads(start, stop)
-        return self._with_residual(extent, start, stop)
+            extents = super().reads(start, stop)
+        return [*extents, headers_read(self.op.ranges, start, stop, self.rows)] if self.op.ranges else extents
 
     def emit(self, code: Emitter, start: int, stop: int) -> None:
         if not self._calls:
@@ -132,7 +130,7 @@ class ConvolutionRows(LayerRows):
     def _spans(self, code: Emitter, start: int, stop: int, is_read_once: bool) -> list[Extent]:
         op, per_image = self.op, self._per_image
         spans = [(start, stop)]
-        if op.on_the_fly and per_image > 1:  # one call sees one image's scale
+        if op.ranges:  # one call sees one image's scale
             spans = [(n * per_image + a, n * per_image + b) for n, a, b in by_image(start, stop, per_image)]
         if (is_read_once and not op.phases) or stop - start <= (block := self._block(code)):
             return spans
@@ -150,7 +148,7 @@ class ConvolutionRows(LayerRows):
         is_far = is_large and (bool(residuals) or op.output.buffer not in code.windows)
         channel_bytes = 4 * self._row_pixels if op.phases else op.output.itemsize
         for first, end in spans:
-            source, source_step, offsets, row_scales, scales_step = self._reading(sources, first)
+            source, source_step, offsets, row_scales, scales_step = self._reading(code, sources, first)
             pixels, place = end - first, first * self._output_step
             if op.phases:
                 row, column = divmod(first, self._row_pixels)
@@ -169,16 +167,14 @@ class ConvolutionRows(LayerRows):
                 else:
                     code.calls += call
 
-    def _reading(self, source: int, first: int) -> tuple[int, int, int, int, int]:
+    def _reading(self, code: Emitter, source: int, first: int) -> tuple[int, int, int, int, int]:
         """From that pixel on: a `Matmul`'s source, its step, its offsets, the rows' scales and their step."""
         step, row_scales, scales_step = self._source_step, 0, 0
-        if self.op.on_the_fly:
-            image = first // self._per_image
-            row_scales, source = source + image * self._image_bytes, source + QUANTIZED_ROW_HEADER
-            if self._per_image == 1:
-                step = scales_step = self._image_bytes
-            elif not self._pixel_offsets:
-                source += image * (self._image_bytes - self._per_image * step)
+        if self.op.ranges:
+            row_scales = header_of(code, self.op.ranges, first // self._per_image)
+        elif self.op.on_the_fly:
+            step = scales_step = self._image_bytes
+            row_scales, source = source + first * step, source + QUANTIZED_ROW_HEADER
         if self._pixel_offsets:
             return source, step, self._pixel_offsets + 8 * first, row_scales, scales_step
         return source + first * step, step, 0, row_scales, scales_step

@@ -8,11 +8,10 @@ from lite.compiler.values import ceil_div
 from lite.delegates.numba.calls import rows as calls
 from lite.delegates.numba.emit.primitive import Primitive, emits
 from lite.delegates.numba.emitter import Emitter
-from lite.delegates.numba.ops import QuantizeRows
 from lite.delegates.numba.target import Target
 
 
-class _Rowwise(Primitive):
+class Rowwise(Primitive):
     """The first axis of the source is the rows."""
 
     op: Unary
@@ -33,7 +32,7 @@ class _Rowwise(Primitive):
 
 
 @emits(Softmax)
-class SoftmaxRows(_Rowwise):
+class SoftmaxRows(Rowwise):
     op: Softmax
     effort = 2.5
 
@@ -42,7 +41,7 @@ class SoftmaxRows(_Rowwise):
 
 
 @emits(Hadamard)
-class HadamardRows(_Rowwise):
+class HadamardRows(Rowwise):
     op: Hadamard
 
     def emit(self, code: Emitter, start: int, stop: int) -> None:
@@ -51,7 +50,7 @@ class HadamardRows(_Rowwise):
 
 @emits(LayerNorm)
 @emits(RmsNorm)
-class NormalizedRows(_Rowwise):
+class NormalizedRows(Rowwise):
     op: LayerNorm | RmsNorm
 
     def emit(self, code: Emitter, start: int, stop: int) -> None:
@@ -63,7 +62,7 @@ class NormalizedRows(_Rowwise):
 
 
 @emits(ArgMax)
-class ArgMaxRows(_Rowwise):
+class ArgMaxRows(Rowwise):
     op: ArgMax
 
     def emit(self, code: Emitter, start: int, stop: int) -> None:
@@ -71,19 +70,8 @@ class ArgMaxRows(_Rowwise):
         code.call(calls.ARG_MAX, (self.op.source.kind, self.output.kind), arguments)
 
 
-@emits(QuantizeRows)
-class QuantizedRows(_Rowwise):
-    op: QuantizeRows
-
-    def emit(self, code: Emitter, start: int, stop: int) -> None:
-        heights = (4, 1) if stop - start >= 4 else (1, 4)
-        variants = [(self.op.symmetry, self.output.kind, height) for height in heights]
-        arguments = calls.QuantizeRows(*self._matrix(code, start, stop), self.row_bytes)
-        code.call(calls.QUANTIZE_ROWS, code.any_of(calls.QUANTIZE_ROWS, variants), arguments)
-
-
 @emits(Reduce)
-class ReducedRows(_Rowwise):
+class ReducedRows(Rowwise):
     op: Reduce
     effort = 0.25
 

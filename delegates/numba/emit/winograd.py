@@ -9,6 +9,7 @@ from lite.compiler.values import Value
 from lite.delegates.numba.calls.products import TRANSFORM, Transform
 from lite.delegates.numba.emit.layer import by_image, source_rows
 from lite.delegates.numba.emit.primitive import Extent, Primitive, emits
+from lite.delegates.numba.emit.quantizing import header_of, headers_read
 from lite.delegates.numba.emitter import Emitter
 from lite.delegates.numba.ops import WinogradInput, WinogradOutput
 from lite.delegates.numba.target import Target
@@ -85,7 +86,13 @@ class OutputRows(_TileRows):
 
         return row_of(begin), row_of(end - 1) + 1
 
+    def reads(self, start: int, stop: int) -> list[Extent]:
+        products, ranges = super().reads(start, stop)[0], self.op.ranges
+        return [products, headers_read(ranges, start, stop, self.rows)] if ranges else [products]
+
     def emit(self, code: Emitter, start: int, stop: int) -> None:
+        ranges = self.op.ranges
+        variant = ("dequantized" if ranges else "output", self.op.side, self.op.layer.source.kind)
         channels, (low, high) = self.output.shape[3], self.op.layer.epilogue.bounds
         biases = code.noted_table(self.op, "channels", lambda: _channel_table(self.op.layer))
         for span in by_image(start, stop, self.op.source.shape[1]):
@@ -93,11 +100,12 @@ class OutputRows(_TileRows):
             arguments = arguments._replace(
                 spare=code.workspace(4 * channels),
                 bias=biases,
+                header=header_of(code, ranges, span[0]) if ranges else 0,
                 low=low,
                 high=high,
                 zero_point=self.output.zero_point,
             )
-            code.call(TRANSFORM, ("output", self.op.side, self.output.kind), arguments)
+            code.call(TRANSFORM, variant, arguments)
 
 
 def _channel_table(layer: Convolution) -> Array:
@@ -105,7 +113,11 @@ def _channel_table(layer: Convolution) -> Array:
     bias = np.zeros(weights.shape[0], np.float32) if layer.epilogue.bias is None else layer.epilogue.bias
     if weights.scales is None:
         return bias
-    bias = bias + (128 - layer.source.zero_point) * weights.load().sum((1, 2, 3), np.int64)
+    sums = weights.load().sum((1, 2, 3), np.int64)
     weights.release()
+    if layer.on_the_fly:
+        floats = np.array(np.broadcast_arrays(bias, weights.scales, sums), np.float32)
+        return np.vstack([(128 * sums).astype(np.int32), floats.view(np.int32)])
+    bias = bias + (128 - layer.source.zero_point) * sums
     scales = requantization_scales(layer.source, weights.scales, layer.output)
     return np.stack([bias.astype(np.int32), scales.astype(np.float32).view(np.int32)])

@@ -12,7 +12,7 @@ from llvmlite import ir
 
 from lite.compiler.values import KIND_BYTES
 from lite.delegates.numba.calls.packed import NIBBLE_STEP, PackedProduct
-from lite.delegates.numba.calls.rows import QUANTIZED_ROW_HEADER
+from lite.delegates.numba.calls.quantizing import QUANTIZED_ROW_HEADER
 from lite.delegates.numba.native.arithmetic import dot, fma, minimum, rows_from
 from lite.delegates.numba.native.macro import macro
 from lite.delegates.numba.native.memory import (

@@ -123,7 +123,7 @@ def ending(output_kind: str, vectors: int, is_dynamic_range: bool, *, fills_vect
             store(a.output + places, sums, count)
             return
         if is_dynamic_range:
-            sums = _dequantized(
+            sums = dequantized(
                 sums, a.row_scales + (further + first) * a.row_scales_step, channels, second, third
             )
         sums = choose(a.residual > 0, lambda: sums + load(a.residual + places, "f32", vectors), sums)
@@ -148,7 +148,7 @@ def _requantized(a: Matmul, sums: Tile, scales: Addresses, places: Addresses, ki
     return choose(a.residual > 0, with_residual, own)
 
 
-def _dequantized(
+def dequantized(
     sums: Tile, row_scales: Addresses, bias: Addresses, scales: Addresses, weight_sums: Addresses
 ) -> Tile:
     vectors = sums.columns

@@ -1,12 +1,12 @@
-"""Operations along one axis: reductions, softmax, normalisation, and quantizing on the fly."""
+"""Operations along one axis: reductions, softmax and normalisation."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 
 from lite.compiler.values import KIND_BYTES
-from lite.delegates.numba.calls.rows import QUANTIZED_ROW_HEADER, Columns, Normalize, QuantizeRows, Rows
-from lite.delegates.numba.native.activations import exp_of_negative, floor
+from lite.delegates.numba.calls.rows import Columns, Normalize, Rows
+from lite.delegates.numba.native.activations import exp_of_negative
 from lite.delegates.numba.native.arithmetic import (
     IDENTITIES,
     across_lanes,
@@ -17,8 +17,6 @@ from lite.delegates.numba.native.arithmetic import (
     fma,
     maximum,
     minimum,
-    narrow,
-    quantize,
     rounded,
     rows_from,
     select,
@@ -32,7 +30,6 @@ from lite.delegates.numba.native.tile import (
     Site,
     Tile,
     cast,
-    stacked,
 )
 
 _HEIGHT = 4
@@ -177,39 +174,5 @@ def normalize() -> Callable[[Normalize], None]:
                 standard = (load(sources + at * 4) - mean) * scale
                 result = fma(standard, load(a.gains + at * 4), load(a.offsets + at * 4))
                 store(offsets + (a.output + at * 4), result, a.columns - at)
-
-    return kernel
-
-
-def quantize_rows(symmetry: str, kind: str, height: int) -> Callable[[QuantizeRows], None]:
-    """Each row to 8 bits over its own range, stored as `kind`."""
-    lanes, size, lowest = Site.target.lanes, KIND_BYTES[kind], -128.0 if kind == "i8" else 0.0
-
-    @macro
-    def write_header(outputs: Tile, lows: Tile, highs: Tile) -> Tile:
-        low, high = across_lanes("min", lows), across_lanes("max", highs)
-        scale = maximum(high, -low) / 127.0 if symmetry == "symmetric" else (high - low) / 255.0
-        scale = select(scale == 0.0, 1.0, scale)
-        zero_point = lowest + (scale * 0.0 + 128.0 if symmetry == "symmetric" else floor(0.5 - low / scale))
-        write(outputs, scale, "f32")
-        write(outputs + 4, zero_point, "f32")
-        return stacked([1.0 / scale, zero_point])
-
-    @macro
-    def convert(values: Tile, mapping: Tile) -> Tile:
-        return narrow(quantize(values, mapping[:height], mapping[height:], lowest, lowest + 255.0), kind)
-
-    def kernel(a: QuantizeRows) -> None:
-        for first in range(0, a.rows, height):
-            rows = rows_from(first, height, a.rows)
-            sources, outputs = rows * (a.columns * 4) + a.source, rows * a.output_step + a.output
-            lows, highs = splat(0.0, height), splat(0.0, height)
-            for at in range(0, a.columns, lanes):
-                values = _within(load(sources + at * 4), a.columns - at, 0.0)
-                lows, highs = minimum(lows, values), combine("max", highs, values)
-            mapping = write_header(outputs, lows, highs)
-            for at in range(0, a.columns, lanes):
-                places = outputs + (QUANTIZED_ROW_HEADER + at * size)
-                store(places, convert(load(sources + at * 4), mapping), a.columns - at)
 
     return kernel

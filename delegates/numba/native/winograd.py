@@ -11,10 +11,11 @@ from llvmlite import ir
 
 from lite.compiler.values import KIND_BYTES
 from lite.delegates.numba.calls.products import WINOGRAD_FORMS, Transform, WinogradForm
-from lite.delegates.numba.native.arithmetic import clamp, fma, quantize, select
+from lite.delegates.numba.native.arithmetic import clamp, fma, minimum, quantize, select
 from lite.delegates.numba.native.bytes import store_bytes
 from lite.delegates.numba.native.macro import macro
 from lite.delegates.numba.native.memory import load, load_as, positions, read, stack, steps, store
+from lite.delegates.numba.native.product_ends import dequantized
 from lite.delegates.numba.native.tile import F32, I8, I16, Site, Tile, cast, is_float, stacked
 
 
@@ -57,12 +58,16 @@ def _divided(multiples: Tile, divisor: int) -> Tile:
 
 
 def transform(direction: str, tile_side: int, kind: str) -> Callable[[Transform], None]:
-    """`direction` is "input" or "output", and `kind` that of the image. Channels fill whole vectors.
+    """`direction` is "input", "output" or "dequantized", and `kind` that of the source image.
 
-    Bytes, less 128, become 16-bit values; and their 32-bit products become bytes again.
+    Bytes, less 128, become 16-bit values; and their 32-bit products become bytes again, or floats.
+    There is at least a vector of channels. The last vector may overlap the one before.
     """
     side, is_input, form = tile_side + 2, direction == "input", WINOGRAD_FORMS[kind, tile_side]
-    size, point_size = KIND_BYTES[kind], 2 if is_input and kind == "u8" else 4
+    size, point_size = (
+        4 if direction == "dequantized" else KIND_BYTES[kind],
+        2 if is_input and kind == "u8" else 4,
+    )
     lanes, pixel_side = 4 * Site.target.lanes // point_size, side if is_input else tile_side
     line = _input_line if is_input else _output_line
 
@@ -86,9 +91,17 @@ def transform(direction: str, tile_side: int, kind: str) -> Callable[[Transform]
         if kind == "f32":
             store(addresses, clamp(sums + load(bias), a.low, a.high))
             return
-        totals = cast("sitofp", _divided(sums, form.gain**2) + load(bias, "i32"), F32)
+        totals, table = (
+            _divided(sums, form.gain**2) + load(bias, "i32"),
+            (steps(3) + 1) * (4 * a.channels) + bias,
+        )
+        if direction == "dequantized":
+            store(addresses, clamp(dequantized(totals, a.header, *table), a.low, a.high))
+            return
         store_bytes(
-            addresses, quantize(totals, load(bias + 4 * a.channels), a.zero_point, a.low, a.high), None
+            addresses,
+            quantize(cast("sitofp", totals, F32), load(table[0]), a.zero_point, a.low, a.high),
+            None,
         )
 
     @macro
@@ -113,7 +126,7 @@ def transform(direction: str, tile_side: int, kind: str) -> Callable[[Transform]
             for column in range(a.tile_columns):
                 note_pixels(a, table, a.top + row * tile_side, a.left + column * tile_side)
                 for channel in range(0, a.channels, lanes):
-                    both_ways(a, table, points, channel)
+                    both_ways(a, table, points, minimum(channel, a.channels - lanes))
                 points += side * side * a.channels * point_size
 
     return kernel

@@ -13,7 +13,6 @@ from lite.compiler.ops.layers import Convolution, IntegerMatmul, NibbleProduct
 from lite.compiler.ops.movement import Copy
 from lite.compiler.values import KIND_BYTES, Value, View, ceil_div, dense_strides, rounded_up
 from lite.delegates.numba.calls.packed import NIBBLE_STEP, nibble_source
-from lite.delegates.numba.calls.rows import QUANTIZED_ROW_HEADER
 from lite.delegates.numba.ops import (
     PairRows,
     Product,
@@ -21,6 +20,7 @@ from lite.delegates.numba.ops import (
     StagedAttention,
     VisibleRuns,
     query_tile,
+    ranges_of,
     source_kind,
 )
 from lite.delegates.numba.target import Target
@@ -71,13 +71,14 @@ class _Stage:
         self.ops.append(op)
 
     def _product(self, layer: Convolution) -> Product:
-        kind = source_kind(layer, self._target)
-        source = image = self._padded(layer, "f32" if layer.on_the_fly else kind)
-        if layer.on_the_fly:
-            rows = image.reshaped(image.shape[0], image.size // image.shape[0])
+        kind, image, ranges = source_kind(layer, self._target), layer.source, ranges_of(layer)
+        if layer.on_the_fly and ranges is None:
+            rows = image.reshaped(image.shape[0], image.shape[3])
             # Whole words, since the kernel takes the source four bytes at a time.
             depth = rounded_up(rows.shape[1], 4 // KIND_BYTES[kind])
             source = self._quantized(rows, depth, kind, layer.on_the_fly, layer)
+        else:
+            source = image = self._padded(layer, kind)
         return Product(
             output=layer.output,
             nodes=layer.nodes,
@@ -90,6 +91,7 @@ class _Stage:
             weights=layer.weights,
             groups=layer.groups,
             on_the_fly=layer.on_the_fly,
+            ranges=ranges,
         )
 
     def _padded(self, layer: Convolution, kind: str) -> Value:
@@ -103,9 +105,7 @@ class _Stage:
         )
 
     def _quantized(self, rows: Value, depth: int, kind: str, symmetry: str, reader: Op) -> Value:
-        output = Value.new((rows.shape[0], QUANTIZED_ROW_HEADER // KIND_BYTES[kind] + depth), kind)
-        stage = QuantizeRows(source=rows, symmetry=symmetry, output=output)
-        return self._once((rows, depth, kind, symmetry), stage, reader)
+        return self._once((rows, depth, kind, symmetry), QuantizeRows.of(rows, depth, kind, symmetry), reader)
 
     def _compact(self, cache: Cache, columns: int, op: Attention) -> Cache:
         """A dense copy of each head, for rows between those of other heads crowd the CPU's caches.

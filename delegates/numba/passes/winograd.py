@@ -14,7 +14,7 @@ from lite.compiler.ops.base import Op
 from lite.compiler.ops.layers import Convolution
 from lite.compiler.values import Value, ceil_div
 from lite.delegates.numba.calls.products import WINOGRAD_FORMS, WinogradForm, winograd_kinds
-from lite.delegates.numba.ops import WinogradInput, WinogradOutput
+from lite.delegates.numba.ops import WinogradInput, WinogradOutput, ranges_of
 from lite.delegates.numba.target import Target
 from lite.schema import Array
 
@@ -26,17 +26,17 @@ _FEWEST_TILES = 12
 
 def suits_winograd(layer: Convolution, target: Target) -> bool:
     (channels, _, _, depth), lanes = layer.weights.shape, max(target.lanes, 8)
+    kind = "u8" if layer.on_the_fly else layer.source.kind
     return (
-        layer.source.kind == layer.output.kind
-        and layer.source.kind in winograd_kinds(target)
-        and not layer.on_the_fly
+        (layer.on_the_fly is not None or kind == layer.output.kind)
+        and kind in winograd_kinds(target)
         and layer.groups == 1
         and all(
             (axis.size, axis.stride, axis.dilation) == (3, 1, 1)
             for axis in (layer.vertical, layer.horizontal)
         )
-        and all(count >= _FEWEST_VECTORS * lanes and count % lanes == 0 for count in (channels, depth))
-        and (layer.source.kind == "f32" or (depth % (2 * lanes) == 0 and _stays_exact(layer, 2)))
+        and min(channels, depth) >= _FEWEST_VECTORS * lanes
+        and (kind == "f32" or _stays_exact(layer, 2))
     )
 
 
@@ -96,7 +96,13 @@ def _transformed(layer: Convolution, side: int) -> list[Op]:
         WinogradInput(source=layer.source, side=side, top=top, left=left, output=tiles, nodes=nodes),
         Convolution(source=tiles, weights=weights, groups=points, output=products, nodes=nodes, notes=notes),
         WinogradOutput(
-            source=products, side=side, layer=layer, output=layer.output, nodes=nodes, notes=notes
+            source=products,
+            side=side,
+            layer=layer,
+            ranges=ranges_of(layer),
+            output=layer.output,
+            nodes=nodes,
+            notes=notes,
         ),
     ]
 

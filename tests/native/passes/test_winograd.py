@@ -5,10 +5,11 @@ import pytest
 
 from lite.delegates.numba import backend
 from lite.delegates.numba.target import runnable_targets
-from support.cases import constant, quantized, random_array, single
-from support.guards import guarded_memory
+from support.cases import assert_close, constant, quantized, random_array, single
+from support.guards import guarded_memory, tiny_machine
 from support.native import assert_identical, checked_primitives, open_native, primitive_names, recorded_steps
 from support.networks import Net
+from support.oracle import run
 
 TRANSFORMED = ["WinogradInput", "Convolution", "WinogradOutput"]
 WITHOUT_BYTE_DOT = "avx2" if "avx2" in (each.name for each in runnable_targets()) else "portable"
@@ -29,19 +30,36 @@ def test_the_tile_suits_the_image_and_may_hang_over_its_edge(shape, padding, sid
     ("scheme", "shape", "options"),
     [
         ("float32", (1, 2, 2, 32), {}),
-        ("float32", (1, 16, 16, 33), {}),
+        ("float32", (1, 16, 16, 15), {}),
         ("float32", (1, 16, 16, 32), {"stride": 2}),
         ("float32", (1, 16, 16, 32), {"dilation": (1, 2)}),
         ("float32", (1, 16, 16, 64), {"groups": 2}),
-        ("uint8", (1, 16, 16, 40), {}),
         ("int16", (1, 16, 16, 32), {}),
-        ("hybrid", (1, 16, 16, 32), {}),
     ],
 )
 def test_other_convolutions_are_done_directly(scheme, shape, options):
     net = Net(scheme)
-    model = net.build(net.conv(net.input(*shape), 32, 3, **options))
-    assert "WinogradInput" not in primitive_names(*model, relative=0.03 if scheme == "hybrid" else 1e-5)
+    assert "WinogradInput" not in primitive_names(*net.build(net.conv(net.input(*shape), 32, 3, **options)))
+
+
+@pytest.mark.parametrize("scheme", ["float32", "int8", "uint8", "hybrid"])
+@pytest.mark.parametrize(("side", "depth", "channels"), [(13, 16, 32), (7, 33, 17), (12, 23, 44)])
+def test_channels_need_not_fill_their_vectors_and_integers_come_out_as_they_do_directly(
+    scheme, side, depth, channels
+):
+    net = Net(scheme, side)
+    model, x = net.build(net.conv(net.input(3, side, side + 1, depth), channels, 3, activation="RELU6"))
+    if scheme == "hybrid":  # each image has its own scale and zero point
+        x[1], x[2] = np.abs(x[1]), x[2] * 3 - 1
+    with recorded_steps() as steps, guarded_memory(), tiny_machine(1 << 12):
+        actual = run(open_native(model, 2, target=WITHOUT_BYTE_DOT), x)
+    assert "WinogradInput" in [part.op.name for step in steps for part in step.chain]
+    with mock.patch.object(backend, "use_winograd"):
+        direct = run(open_native(model, target=WITHOUT_BYTE_DOT), x)
+    if scheme == "float32":
+        assert_close(actual[0], direct[0], relative=1e-5)
+    else:
+        assert_identical(actual, direct)
 
 
 def test_explicit_padding_and_a_bias_are_taken_in_but_a_residual_is_not():
