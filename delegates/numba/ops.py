@@ -12,6 +12,7 @@ from lite.compiler.strides import Digits
 from lite.compiler.values import KIND_BYTES, Value
 from lite.delegates.numba.calls.declaration import Variant
 from lite.delegates.numba.calls.quantizing import QUANTIZED_ROW_HEADER
+from lite.delegates.numba.calls.winograd import WinogradTile
 from lite.delegates.numba.target import Target
 from lite.schema import Shape
 
@@ -165,8 +166,7 @@ def query_tile(target: Target) -> int:
 class WinogradInput(Unary):
     """From an NHWC batch to [image, tile row, tile column, point and channel]."""
 
-    side: int
-    """Of a tile of the convolution's output."""
+    tile: WinogradTile
     top: int
     left: int
     """The padding in front."""
@@ -176,11 +176,13 @@ class WinogradInput(Unary):
 class WinogradOutput(Unary):
     """Back to an NHWC batch, whose last row of tiles may be cut short."""
 
-    side: int
+    tile: WinogradTile
     layer: Convolution
     """The one that was transformed."""
-    ranges: Value | None
-    """That layer's, if it is of dynamic range."""
+
+    @property
+    def ranges(self) -> Value | None:
+        return ranges_of(self.layer)
 
     @property
     def inputs(self) -> Sequence[Value]:

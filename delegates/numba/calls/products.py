@@ -1,4 +1,4 @@
-"""Matrix products, and Winograd's transforms around them."""
+"""Matrix products."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from lite.compiler.expressions import Activation
 from lite.delegates.numba.calls.declaration import IMAGE_KINDS, Family, Variant, combinations
+from lite.delegates.numba.calls.winograd import winograd_kinds
 from lite.delegates.numba.target import Target
 
 
@@ -188,58 +189,3 @@ def _amx_products(target: Target) -> list[Variant]:
 
 
 AMX_MATMUL = Family("amx.amx_matmul", Matmul, _amx_products)
-
-
-class Transform(NamedTuple):
-    """Between some rows of an image's Winograd tiles and their [tile, point, channel] transforms."""
-
-    image: int
-    height: int
-    width: int
-    channels: int
-    top: int
-    left: int
-    tiles: int
-    tile_rows: int
-    tile_columns: int
-    spare: int
-    """One pixel: zeros to read in the padding, or a place to write what falls outside the image."""
-    bias: int = 0
-    """For bytes, integers that the scales follow. For dynamic range, the table of a `Matmul` follows them."""
-    header: int = 0
-    """For dynamic range: the image's scale and zero point."""
-    low: float = 0.0
-    high: float = 0.0
-    zero_point: float = 0.0
-
-
-class WinogradForm(NamedTuple):
-    points: tuple[float, ...] = ()
-    """For 4x4 tiles: two, that go with their negatives, zero and infinity."""
-    gain: int = 1
-    """Along each axis, the filters are multiplied by this to stay whole."""
-    last_gain: int = 1
-    """What of the gain at infinity is left to the output transform, for the filters to fit 16 bits."""
-
-
-WINOGRAD_FORMS = {
-    ("f32", 2): WinogradForm(),
-    ("f32", 4): WinogradForm((0.75, 1.5)),  # they round less than the usual 1 and 2
-    ("u8", 2): WinogradForm(gain=2),
-    ("u8", 4): WinogradForm((1, 2), gain=24, last_gain=4),
-}
-"""By the kind of the image and the side of a tile."""
-
-
-def winograd_kinds(target: Target) -> tuple[str, ...]:
-    """Transformed bytes need 16 bits, so they would lose a dot product of bytes."""
-    return ("f32",) if target.byte_dot else IMAGE_KINDS
-
-
-def _transforms(target: Target) -> list[Variant]:
-    """A "dequantized" output is the floats of a dynamic-range layer."""
-    kinds = winograd_kinds(target)
-    return combinations(("input", "output"), (2, 4), kinds) + combinations(["dequantized"], (2, 4), kinds[1:])
-
-
-TRANSFORM = Family("winograd.transform", Transform, _transforms)

@@ -6,7 +6,7 @@ import numpy as np
 
 from lite.compiler.ops.layers import Axis, Convolution, requantization_scales
 from lite.compiler.values import Value
-from lite.delegates.numba.calls.products import TRANSFORM, Transform
+from lite.delegates.numba.calls.winograd import TRANSFORM, Transform
 from lite.delegates.numba.emit.layer import by_image, source_rows
 from lite.delegates.numba.emit.primitive import Extent, Primitive, emits
 from lite.delegates.numba.emit.quantizing import header_of, headers_read
@@ -35,7 +35,7 @@ class _TileRows(Primitive):
             height=height,
             width=width,
             channels=channels,
-            top=first * self.op.side,
+            top=first * self.op.tile.height,
             left=0,
             tiles=code.address(tiles)
             + (number * tile_rows + first) * tile_columns * tile_size * tiles.itemsize,
@@ -51,7 +51,7 @@ class InputRows(_TileRows):
 
     def reads(self, start: int, stop: int) -> list[Extent]:
         _, height, width, channels = self.op.source.shape
-        axis = Axis(self.op.side + 2, self.op.side, before=self.op.top)
+        axis = Axis(self.op.tile.points[0], self.op.tile.height, before=self.op.top)
         first, end = source_rows(axis, height, self.output.shape[1], start, stop)
         row_bytes = width * channels * self.op.source.itemsize
         return [(first * row_bytes, end * row_bytes)]
@@ -63,7 +63,7 @@ class InputRows(_TileRows):
         for span in by_image(start, stop, self.output.shape[1]):
             arguments = self._arguments(code, self.op.source, self.output, *span)
             arguments = arguments._replace(top=arguments.top - self.op.top, left=-self.op.left, spare=zeros)
-            code.call(TRANSFORM, ("input", self.op.side, source.kind), arguments)
+            code.call(TRANSFORM, ("input", source.kind, *self.op.tile), arguments)
 
 
 @emits(WinogradOutput)
@@ -75,14 +75,14 @@ class OutputRows(_TileRows):
             divmod(row, self.op.source.shape[1]),
             self.output.shape,
         )
-        return (image * height + tile_row * self.op.side) * width * channels * self.output.itemsize
+        return (image * height + tile_row * self.op.tile.height) * width * channels * self.output.itemsize
 
     def rows_covering(self, begin: int, end: int) -> Extent:
         _, height, width, channels = self.output.shape
 
         def row_of(byte: int) -> int:
             image, y = divmod(byte // (width * channels * self.output.itemsize), height)
-            return image * self.op.source.shape[1] + y // self.op.side
+            return image * self.op.source.shape[1] + y // self.op.tile.height
 
         return row_of(begin), row_of(end - 1) + 1
 
@@ -92,7 +92,7 @@ class OutputRows(_TileRows):
 
     def emit(self, code: Emitter, start: int, stop: int) -> None:
         ranges = self.op.ranges
-        variant = ("dequantized" if ranges else "output", self.op.side, self.op.layer.source.kind)
+        variant = ("dequantized" if ranges else "output", self.op.layer.source.kind, *self.op.tile)
         channels, (low, high) = self.output.shape[3], self.op.layer.epilogue.bounds
         biases = code.noted_table(self.op, "channels", lambda: _channel_table(self.op.layer))
         for span in by_image(start, stop, self.op.source.shape[1]):

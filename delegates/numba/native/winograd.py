@@ -1,4 +1,4 @@
-"""The input and output transforms of Winograd's 3x3 convolution. The products between are a `matmul`.
+"""The input and output transforms of Winograd's convolution. The products between are a `matmul`.
 
 For bytes, all is exact. Sums may wrap round on the way, since the result is right modulo 2**32 and fits.
 """
@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from llvmlite import ir
 
 from lite.compiler.values import KIND_BYTES
-from lite.delegates.numba.calls.products import WINOGRAD_FORMS, Transform, WinogradForm
+from lite.delegates.numba.calls.winograd import WINOGRAD_FORMS, Transform, WinogradForm, WinogradTile
 from lite.delegates.numba.native.arithmetic import clamp, fma, minimum, quantize, select
 from lite.delegates.numba.native.bytes import store_bytes
 from lite.delegates.numba.native.macro import macro
@@ -24,6 +24,8 @@ def _plus(x: Tile, factor: float, addend: Tile) -> Tile:
 
 
 def _input_line(d: Sequence[Tile], form: WinogradForm) -> list[Tile]:
+    if len(d) == 1:
+        return list(d)
     if len(d) == 4:
         return [d[0] - d[2], d[1] + d[2], d[2] - d[1], d[1] - d[3]]
     a, b = form.points
@@ -38,11 +40,15 @@ def _input_line(d: Sequence[Tile], form: WinogradForm) -> list[Tile]:
     return [end(d[0], d[2], d[4]), *pair(a, b), *pair(b, a), end(d[1], d[3], d[5])]
 
 
-def _output_line(m: Sequence[Tile], form: WinogradForm) -> list[Tile]:
+def _output_line(m: Sequence[Tile], form: WinogradForm, taps: int) -> list[Tile]:
+    if len(m) == 1:
+        return list(m)
     if len(m) == 4:
         return [m[0] + m[1] + m[2], m[1] - m[2] - m[3]]
     a, b = form.points
     sum_a, difference_a, sum_b, difference_b = m[1] + m[2], m[1] - m[2], m[3] + m[4], m[3] - m[4]
+    if taps == 5:
+        return [m[0] + sum_a + sum_b, _plus(difference_a, a, _plus(difference_b, b, m[5]))]
     return [
         m[0] + sum_a + sum_b,
         _plus(difference_a, a, difference_b * b),
@@ -57,28 +63,32 @@ def _divided(multiples: Tile, divisor: int) -> Tile:
     return multiples * pow(divisor >> twos, -1, 2**32) >> twos
 
 
-def transform(direction: str, tile_side: int, kind: str) -> Callable[[Transform], None]:
+def transform(direction: str, kind: str, height: int, width: int, taps: int) -> Callable[[Transform], None]:
     """`direction` is "input", "output" or "dequantized", and `kind` that of the source image.
 
     Bytes, less 128, become 16-bit values; and their 32-bit products become bytes again, or floats.
     There is at least a vector of channels. The last vector may overlap the one before.
     """
-    side, is_input, form = tile_side + 2, direction == "input", WINOGRAD_FORMS[kind, tile_side]
+    down, across = WinogradTile(height, width, taps).points
+    is_input, form = direction == "input", WINOGRAD_FORMS[kind, max(down, across)]
     size, point_size = (
         4 if direction == "dequantized" else KIND_BYTES[kind],
         2 if is_input and kind == "u8" else 4,
     )
-    lanes, pixel_side = 4 * Site.target.lanes // point_size, side if is_input else tile_side
-    line = _input_line if is_input else _output_line
+    lanes = 4 * Site.target.lanes // point_size
+    pixels_down, pixels_across = (down, across) if is_input else (height, width)
+
+    def line(values: Sequence[Tile]) -> list[Tile]:
+        return _input_line(values, form) if is_input else _output_line(values, form, taps)
 
     @macro
     def note_pixels(a: Transform, table: int, y: int, x: int) -> None:
-        """The addresses of a square of pixels, eight to a row; those outside the image are the spare one."""
-        columns, rows, pixel_bytes = positions(pixel_side), steps(pixel_side) + y, a.channels * size
+        """The addresses of a tile's pixels, eight to a row; those outside the image are the spare one."""
+        columns, rows, pixel_bytes = positions(pixels_across), steps(pixels_down) + y, a.channels * size
         inside = a.image + (rows * a.width + x) * pixel_bytes + columns * pixel_bytes
         widths = select((rows >= 0) & (rows < a.height), a.width, 0)
         store(
-            table + steps(pixel_side) * 64, select((columns >= -x) & (columns < widths - x), inside, a.spare)
+            table + steps(pixels_down) * 64, select((columns >= -x) & (columns < widths - x), inside, a.spare)
         )
 
     def loaded(addresses: Tile) -> Tile:
@@ -107,13 +117,13 @@ def transform(direction: str, tile_side: int, kind: str) -> Callable[[Transform]
     @macro
     def both_ways(a: Transform, table: int, points: int, channel: int) -> None:
         def pixels(y: int) -> Tile:
-            return read(table + 64 * y + steps(pixel_side) * 8) + channel * size
+            return read(table + 64 * y + steps(pixels_across) * 8) + channel * size
 
         def transformed(y: int) -> Tile:
-            return points + ((steps(side) + y * side) * a.channels + channel) * point_size
+            return points + ((steps(across) + y * across) * a.channels + channel) * point_size
 
-        rows = [line(list(loaded(pixels(y) if is_input else transformed(y))), form) for y in range(side)]
-        columns = [line(column, form) for column in zip(*rows, strict=True)]
+        rows = [line(list(loaded(pixels(y) if is_input else transformed(y)))) for y in range(down)]
+        columns = list(map(line, zip(*rows, strict=True)))
         for y, row in enumerate(map(stacked, zip(*columns, strict=True))):
             if is_input:
                 store(transformed(y), row)
@@ -124,9 +134,9 @@ def transform(direction: str, tile_side: int, kind: str) -> Callable[[Transform]
         table, points = stack(512), a.tiles
         for row in range(a.tile_rows):
             for column in range(a.tile_columns):
-                note_pixels(a, table, a.top + row * tile_side, a.left + column * tile_side)
+                note_pixels(a, table, a.top + row * height, a.left + column * width)
                 for channel in range(0, a.channels, lanes):
                     both_ways(a, table, points, minimum(channel, a.channels - lanes))
-                points += side * side * a.channels * point_size
+                points += down * across * a.channels * point_size
 
     return kernel

@@ -1,9 +1,14 @@
-"""Running 3x3 convolutions by Winograd's method, with 2.25 or 4 times fewer multiplications."""
+"""Running convolutions by Winograd's method, with up to 4 times fewer multiplications.
+
+It takes windows of 3x3; and in floats, those of 5x5, and any that has 3 or 5 taps along one axis.
+"""
 
 from __future__ import annotations
 
 import dataclasses
 import functools
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,10 +16,16 @@ import numpy as np
 from lite.compiler.expressions import Activation
 from lite.compiler.graph import Graph
 from lite.compiler.ops.base import Op
-from lite.compiler.ops.layers import Convolution
+from lite.compiler.ops.layers import Axis, Convolution
 from lite.compiler.values import Value, ceil_div
-from lite.delegates.numba.calls.products import WINOGRAD_FORMS, WinogradForm, winograd_kinds
-from lite.delegates.numba.ops import WinogradInput, WinogradOutput, ranges_of
+from lite.delegates.numba.calls.winograd import (
+    WINOGRAD_FORMS,
+    WINOGRAD_TILES,
+    WinogradForm,
+    WinogradTile,
+    winograd_kinds,
+)
+from lite.delegates.numba.ops import WinogradInput, WinogradOutput
 from lite.delegates.numba.target import Target
 from lite.schema import Array
 
@@ -22,27 +33,41 @@ _FEWEST_VECTORS = 2
 """Of channels. With fewer, the transforms cost more than they save."""
 _FEWEST_TILES = 12
 """With fewer, the time goes into reading the transformed weights, which are larger."""
+_FEWEST_SAVED_TERMS = 36
+"""Of each sum, to pay for the transforms."""
+_MOST_TERMS = 2 / 3
+"""As a share of the direct method's, with the tiles that hang over the edge."""
 
 
 def suits_winograd(layer: Convolution, target: Target) -> bool:
-    (channels, _, _, depth), lanes = layer.weights.shape, max(target.lanes, 8)
+    """At some size of the image."""
+    (channels, taps_y, taps_x, depth), lanes = layer.weights.shape, max(target.lanes, 8)
     kind = "u8" if layer.on_the_fly else layer.source.kind
-    return (
-        (layer.on_the_fly is not None or kind == layer.output.kind)
-        and kind in winograd_kinds(target)
-        and layer.groups == 1
-        and all(
-            (axis.size, axis.stride, axis.dilation) == (3, 1, 1)
-            for axis in (layer.vertical, layer.horizontal)
-        )
-        and min(channels, depth) >= _FEWEST_VECTORS * lanes
-        and (kind == "f32" or _stays_exact(layer, 2))
-    )
+    if kind not in winograd_kinds(target) or not (layer.on_the_fly or kind == layer.output.kind):
+        return False
+    if layer.groups > 1 or min(channels, depth) < _FEWEST_VECTORS * lanes:
+        return False
+    terms = taps_y * taps_x * depth
+    return any(terms * (1 - _share(tile)) >= _FEWEST_SAVED_TERMS for tile in _tiles_for(layer, kind))
+
+
+def _tiles_for(layer: Convolution, kind: str) -> Iterator[WinogradTile]:
+    """Best first."""
+    for tile in WINOGRAD_TILES[kind]:
+        axes = zip((layer.vertical, layer.horizontal), tile[:2], strict=True)
+        fits = all(side == 1 or axis[:3] == (tile.taps, 1, 1) for axis, side in axes)
+        if fits and (kind == "f32" or _stays_exact(layer, tile.height)):
+            yield tile
+
+
+def _share(tile: WinogradTile) -> float:
+    """Of the direct method's multiplications."""
+    return math.prod(tile.points) / math.prod(side * tile.taps for side in tile[:2] if side > 1)
 
 
 def _stays_exact(layer: Convolution, side: int) -> bool:
     """For bytes: whether the filters fit 16 bits, and 32 bits hold the sums times the gain's power of two."""
-    gain, is_small = WINOGRAD_FORMS["u8", side].gain ** 2, layer.weights.fits_bytes
+    gain, is_small = WINOGRAD_FORMS["u8", side + 2].gain ** 2, layer.weights.fits_bytes
     if side > 2 and not is_small:
         return False
     most_weight = 2**31 / (128 * (gain & -gain))
@@ -58,63 +83,86 @@ def _stays_exact(layer: Convolution, side: int) -> bool:
 def use_winograd(graph: Graph, target: Target) -> None:
     ops: list[Op] = []
     for layer in graph.ops:
-        side = 0
+        tile = None
         if isinstance(layer, Convolution) and suits_winograd(layer, target):
             assert layer.epilogue.residual is None and layer.epilogue.activation == Activation.PLAIN
-            side = graph.choices[key] if (key := layer.weights.key) in graph.choices else _tile_side(layer)
-            if key is not None:
-                graph.choices[key] = side
-        ops.extend(_transformed(layer, side) if side and isinstance(layer, Convolution) else [layer])
+            key = (layer.weights.key, layer.vertical[:3], layer.horizontal[:3])
+            tile = graph.choices[key] if key in graph.choices else _best_tile(layer)
+            if layer.weights.key is not None:
+                graph.choices[key] = tile
+        ops.extend(_transformed(layer, tile) if tile and isinstance(layer, Convolution) else [layer])
     graph.ops = ops
 
 
-def _tile_side(layer: Convolution) -> int:
+def _best_tile(layer: Convolution) -> WinogradTile | None:
     batch, height, width, _ = layer.output.shape
-    for side in (4, 2) if layer.source.kind == "f32" or _stays_exact(layer, 4) else (2,):
-        tiles = ceil_div(height, side) * ceil_div(width, side)
-        if batch * tiles >= _FEWEST_TILES and tiles * (side + 2) ** 2 < 6 * height * width:
-            return side
-    return 0
+    for tile in _tiles_for(layer, layer.source.kind):
+        count = ceil_div(height, tile.height) * ceil_div(width, tile.width)
+        share = _share(tile) * count * tile.height * tile.width / (height * width)
+        if batch * count >= _FEWEST_TILES and share < _MOST_TERMS:
+            return tile
+    return None
 
 
-def _transformed(layer: Convolution, side: int) -> list[Op]:
-    (batch, height, width, channels), depth = layer.output.shape, layer.source.shape[3]
-    grid, points = (batch, ceil_div(height, side), ceil_div(width, side)), (side + 2) ** 2
-    tile_kind, product_kind = ("f32", "f32") if layer.source.kind == "f32" else ("i16", "i32")
-    tiles = Value.new((*grid, points * depth), tile_kind)
-    products = Value.new((*grid, points * channels), product_kind)
-    weights = layer.weights.derived(
-        ("winograd", side),
-        (points * channels, 1, 1, depth),
-        functools.partial(_transformed_filters, form=WINOGRAD_FORMS[layer.source.kind, side]),
+def _as_column(layer: Convolution) -> Convolution:
+    """An image of one row is laid out like one of one column, whose rows bands and threads can share."""
+    source, output = (x.reshaped(x.shape[0], x.shape[2], 1, x.shape[3]) for x in (layer.source, layer.output))
+    return dataclasses.replace(
+        layer, source=source, output=output, vertical=layer.horizontal, horizontal=Axis()
     )
+
+
+def _transformed(layer: Convolution, tile: WinogradTile) -> list[Op]:
+    """Along an axis that the tile leaves as it is, the products keep the window, but not its padding."""
+    transform = functools.partial(_transformed_filters, kind=layer.source.kind, tile=tile)
+    how, notes, points = (
+        ("winograd", tile),
+        layer.notes.setdefault(("winograd", tile), {}),
+        math.prod(tile.points),
+    )
+    if layer.source.shape[1] == layer.output.shape[1] == 1 and layer.vertical == Axis():
+        layer, tile = _as_column(layer), WinogradTile(tile.width, 1, tile.taps)
+    (batch, height, width, channels), depth = layer.output.shape, layer.source.shape[3]
+    down = layer.vertical.shifted(0) if tile.height == 1 else Axis()
+    across = layer.horizontal.shifted(0) if tile.width == 1 else Axis()
+    rows, columns = ceil_div(height, tile.height), ceil_div(width, tile.width)
+    tile_kind, product_kind = ("f32", "f32") if layer.source.kind == "f32" else ("i16", "i32")
+    tiles = Value.new((batch, down.reach(rows), across.reach(columns), points * depth), tile_kind)
+    products = Value.new((batch, rows, columns, points * channels), product_kind)
+    weights = layer.weights.derived(how, (points * channels, down.size, across.size, depth), transform)
     if weights.scales is not None:
         weights = dataclasses.replace(weights, scales=np.ones(1), fits_bytes=False)
-    notes = layer.notes.setdefault(("winograd", side), {})
     top, left, nodes = layer.vertical.before, layer.horizontal.before, layer.nodes
+    product = Convolution(
+        source=tiles, weights=weights, groups=points, output=products, nodes=nodes, notes=notes
+    )
+    product.vertical, product.horizontal = down, across
     return [
-        WinogradInput(source=layer.source, side=side, top=top, left=left, output=tiles, nodes=nodes),
-        Convolution(source=tiles, weights=weights, groups=points, output=products, nodes=nodes, notes=notes),
+        WinogradInput(source=layer.source, tile=tile, top=top, left=left, output=tiles, nodes=nodes),
+        product,
         WinogradOutput(
-            source=products,
-            side=side,
-            layer=layer,
-            ranges=ranges_of(layer),
-            output=layer.output,
-            nodes=nodes,
-            notes=notes,
+            source=products, tile=tile, layer=layer, output=layer.output, nodes=nodes, notes=notes
         ),
     ]
 
 
-def _transformed_filters(filters: Array, form: WinogradForm) -> Array:
-    """From [channel, 3, 3, depth] to [point, channel, depth]."""
+def _filter_line(form: WinogradForm, taps: int) -> Array:
+    """From the taps of an axis to the points."""
     rows: list[list[Any]] = [[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5]]
     if form.points:  # each point's powers, over the product of its distances to the others
         a, b = form.points
         points = (0, a, -a, b, -b)
-        rows = [[p**n / np.prod([p - q for q in points if q != p]) for n in range(3)] for p in points]
-    line = np.multiply([*rows, [0, 0, 1 / form.last_gain]], form.gain)
-    by_tap = filters.reshape(len(filters), 9, -1).swapaxes(0, 1).reshape(9, -1)
-    transformed = np.kron(line, line).astype(np.float32) @ by_tap.astype(np.float32, copy=False)
-    return np.asarray(transformed if filters.dtype.kind == "f" else transformed.astype(np.int16))
+        rows = [[p**n / np.prod([p - q for q in points if q != p]) for n in range(taps)] for p in points]
+    return np.asarray(np.multiply([*rows, [0] * (taps - 1) + [1 / form.last_gain]], form.gain))
+
+
+def _transformed_filters(filters: Array, kind: str, tile: WinogradTile) -> Array:
+    """From [channel, y, x, depth] to [point, channel, the axis that is left if any, depth]."""
+    line, axes = (
+        _filter_line(WINOGRAD_FORMS[kind, max(tile.points)], tile.taps),
+        [1] * (tile.height > 1) + [2] * (tile.width > 1),
+    )
+    matrix = np.kron(line, line) if len(axes) > 1 else line
+    by_tap = np.moveaxis(filters, axes, range(len(axes))).reshape(matrix.shape[1], -1)
+    transformed = matrix.astype(np.float32) @ by_tap.astype(np.float32, copy=False)
+    return np.asarray(transformed if kind == "f32" else transformed.astype(np.int16))

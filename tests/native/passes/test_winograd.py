@@ -23,7 +23,7 @@ def test_the_tile_suits_the_image_and_may_hang_over_its_edge(shape, padding, sid
     net = Net()
     y = net.conv(net.input(*shape, 48), 32, 3, padding=padding, activation="RELU6")
     primitives = checked_primitives(*net.build(y))
-    assert ([each.name for each in primitives], primitives[0].side) == (TRANSFORMED, side)
+    assert ([each.name for each in primitives], primitives[0].tile) == (TRANSFORMED, (side, side, 3))
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,7 @@ def test_the_tile_suits_the_image_and_may_hang_over_its_edge(shape, padding, sid
         ("float32", (1, 2, 2, 32), {}),
         ("float32", (1, 16, 16, 15), {}),
         ("float32", (1, 16, 16, 32), {"stride": 2}),
-        ("float32", (1, 16, 16, 32), {"dilation": (1, 2)}),
+        ("float32", (1, 16, 16, 32), {"dilation": 2}),
         ("float32", (1, 16, 16, 64), {"groups": 2}),
         ("int16", (1, 16, 16, 32), {}),
     ],
@@ -60,6 +60,43 @@ def test_channels_need_not_fill_their_vectors_and_integers_come_out_as_they_do_d
         assert_close(actual[0], direct[0], relative=1e-5)
     else:
         assert_identical(actual, direct)
+
+
+@pytest.mark.parametrize("padding", ["SAME", "VALID"])
+@pytest.mark.parametrize(
+    ("shape", "size", "options", "tile"),
+    [
+        ((2, 11, 13), 5, {}, (2, 2, 5)),
+        ((2, 1, 61), (1, 3), {}, (4, 1, 3)),  # as a column
+        ((2, 1, 61), (1, 5), {}, (2, 1, 5)),
+        ((1, 7, 18), (1, 3), {}, (1, 4, 3)),
+        ((1, 18, 7), (3, 1), {}, (4, 1, 3)),
+        ((2, 9, 14), (2, 5), {}, (1, 2, 5)),
+        ((1, 14, 12), (5, 7), {}, (2, 1, 5)),
+        ((1, 13, 18), 3, {"stride": (2, 1)}, (1, 4, 3)),
+        ((1, 18, 11), 3, {"dilation": (1, 3)}, (4, 1, 3)),
+    ],
+)
+def test_other_float_windows_are_transformed_along_the_axes_that_suit(shape, size, options, tile, padding):
+    net = Net()
+    model, x = net.build(
+        net.conv(net.input(*shape, 35), 33, size, padding=padding, activation="RELU", **options)
+    )
+    with guarded_memory():
+        primitives = checked_primitives(model, x)
+    assert ([each.name for each in primitives], primitives[0].tile) == (TRANSFORMED, tile)
+    with guarded_memory(), tiny_machine(1 << 12):
+        in_bands = run(open_native(model, 3), x)
+    assert_identical(in_bands, run(open_native(model), x))
+
+
+def test_layers_that_share_weights_but_not_strides_each_get_a_tile_that_fits():
+    net = Net()
+    x = net.input(1, 16, 16, 32)
+    weights, bias = map(net.graph.constant, net.weights(x, (32, 3, 3, 32)))
+    outputs = [net.new("CONV_2D", x, weights, bias, padding="SAME", stride_h=n, stride_w=1) for n in (1, 2)]
+    tiles = [each.tile for each in checked_primitives(*net.build(*outputs)) if each.name == "WinogradInput"]
+    assert tiles == [(4, 4, 3), (1, 4, 3)]
 
 
 def test_explicit_padding_and_a_bias_are_taken_in_but_a_residual_is_not():
@@ -101,7 +138,7 @@ def test_bytes_give_the_very_result_of_the_direct_method(kind, zero_point, depth
         case = single("CONV_2D", *operands, bias, padding="SAME", quantization=(scale, lowest + 120))
         with recorded_steps() as steps, guarded_memory():
             actual = case.run(open_native(case.model, target=WITHOUT_BYTE_DOT))
-        assert max(getattr(part.op, "side", 0) for step in steps for part in step.chain) == side
+        assert max(getattr(part.op, "tile", [0])[0] for step in steps for part in step.chain) == side
         with mock.patch.object(backend, "use_winograd"):
             assert_identical(actual, case.run(open_native(case.model, target=WITHOUT_BYTE_DOT)))
 
@@ -118,7 +155,7 @@ def test_deep_layers_of_bytes_have_large_tiles_while_their_weights_keep_the_sums
     case = single("CONV_2D", *operands, bias, padding="SAME", quantization=(2.0**19, 0))
     with recorded_steps() as steps:
         actual = case.run(open_native(case.model, target=WITHOUT_BYTE_DOT))
-    assert max(getattr(part.op, "side", 0) for step in steps for part in step.chain) == side
+    assert max(getattr(part.op, "tile", [0])[0] for step in steps for part in step.chain) == side
     assert actual[0][0, 3, 3, :2].tolist() == [-64, 64]
     with mock.patch.object(backend, "use_winograd"):
         assert_identical(actual, case.run(open_native(case.model, target=WITHOUT_BYTE_DOT)))
