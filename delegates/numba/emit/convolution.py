@@ -11,7 +11,7 @@ from lite.compiler.values import KIND_BYTES, ceil_div, rounded_up
 from lite.delegates.numba.calls.quantizing import QUANTIZED_ROW_HEADER
 from lite.delegates.numba.constants import Packed
 from lite.delegates.numba.emit import narrow
-from lite.delegates.numba.emit.layer import LayerRows, by_image
+from lite.delegates.numba.emit.layer import LayerRows, by_image, source_rows
 from lite.delegates.numba.emit.panels import panel_widths
 from lite.delegates.numba.emit.primitive import Extent, emits
 from lite.delegates.numba.emit.product_layout import PanelCall, ProductLayout, weights_kind
@@ -33,14 +33,14 @@ class ConvolutionRows(LayerRows):
     def __init__(self, op: Product, target: Target) -> None:
         (channels, taps_y, taps_x, depth), (images, height, width, _) = op.weights.shape, op.output.shape
         self._is_pointwise = op.is_pointwise
-        """Then the primitive's rows are the pixels, unless it is planar."""
+        self._is_line = height == op.image_shape[1] == 1 and not op.phases
+        """With either, the primitive's rows are the pixels, unless it is planar."""
         widths, taps = panel_widths(channels // op.groups, op.source.kind, target), taps_y * taps_x * depth
         self._pixels, self._per_image, itemsize = images * height * width, height * width, op.source.itemsize
         cycles = self._pixels * op.groups * sum(widths) * (taps * itemsize / 4 + 4) * target.lanes / 16
         cycles *= narrow.share_of_time(op, target)
-        super().__init__(
-            op, self._pixels if self._is_pointwise and not op.phases else images * height, cycles
-        )
+        by_pixel = self._is_line or (self._is_pointwise and not op.phases)
+        super().__init__(op, self._pixels if by_pixel else images * height, cycles)
         self.weight_bytes = channels * taps * KIND_BYTES[weights_kind(op)]
         self.column_shares = [1] * op.groups if op.groups > 1 else widths
         self.has_own_inputs = op.groups > 1
@@ -54,6 +54,9 @@ class ConvolutionRows(LayerRows):
         if self._is_pointwise:
             row_bytes = self.op.source.nbytes // self.rows
             extents = self._with_residual((start * row_bytes, stop * row_bytes), start, stop)
+        elif self._is_line:
+            first, end = source_rows(self.op.horizontal, self.op.image_shape[2], self._per_image, start, stop)
+            extents = self._with_residual((first * self._source_step, end * self._source_step), start, stop)
         else:
             extents = super().reads(start, stop)
         return [*extents, headers_read(self.op.ranges, start, stop, self.rows)] if self.op.ranges else extents

@@ -35,35 +35,38 @@ class ExtremeRows(Rowwise):
 
 @emits(QuantizeImage)
 class QuantizedImageRows(Primitive):
-    """A row is a row of one padded image."""
+    """A row is a row of one padded image, or a pixel if that has only one."""
 
     op: QuantizeImage
 
     def __init__(self, op: QuantizeImage, target: Target) -> None:
-        images, height, _, _ = op.output.shape
-        super().__init__(op, images * height, 2 * op.output.size / target.lanes)
+        (images, rows, columns, channels), (_, height, width, _) = op.output.shape, op.source.shape
+        top, left = op.top, op.left
+        if rows == 1:
+            rows, columns, height, width, top, left = columns, 1, width, 1, left, 0
+        super().__init__(op, images * rows, 2 * op.output.size / target.lanes)
+        self._own_rows, self._height, self._top = rows, height, top
+        self._across = (left * channels, width * channels, (columns - left - width) * channels)
+        """The values before those of the source's row, in it, and after it."""
 
     def reads(self, start: int, stop: int) -> list[Extent]:
-        op, (_, height, width, channels) = self.op, self.op.source.shape
-        first, end = source_rows(Axis(before=op.top), height, op.output.shape[1], start, stop)
-        row_bytes = 4 * width * channels
-        return [(first * row_bytes, end * row_bytes), headers_read(op.ranges, start, stop, self.rows)]
+        first, end = source_rows(Axis(before=self._top), self._height, self._own_rows, start, stop)
+        row_bytes = 4 * self._across[1]
+        return [(first * row_bytes, end * row_bytes), headers_read(self.op.ranges, start, stop, self.rows)]
 
     def emit(self, code: Emitter, start: int, stop: int) -> None:
-        op, (_, height, width, channels) = self.op, self.op.source.shape
-        _, padded_height, padded_width, _ = op.output.shape
-        for image, first, end in by_image(start, stop, padded_height):
-            arguments = calls.QuantizeImage(
-                source=code.address(op.source) + 4 * image * height * width * channels,
-                height=height,
-                top=first - op.top,
-                output=code.address(op.output) + self.row_start(image * padded_height + first),
-                output_rows=end - first,
-                header=header_of(code, op.ranges, image),
-                before=op.left * channels,
-                columns=width * channels,
-                after=(padded_width - op.left - width) * channels,
-            )
+        op, height, (before, columns, after) = self.op, self._height, self._across
+        for image, first, end in by_image(start, stop, self._own_rows):
+            source, top = code.address(op.source) + 4 * image * height * columns, first - self._top
+            output = code.address(op.output) + self.row_start(image * self._own_rows + first)
+            header, rows = header_of(code, op.ranges, image), end - first
+            arguments = calls.QuantizeImage(source, height, top, output, rows, header, before, columns, after)
+            if before == after == 0:  # rows may be very short, so they are done as one
+                above, until = (min(max(row - top, 0), rows) for row in (0, height))
+                counts = (above * columns, (until - above) * columns, (rows - until) * columns)
+                arguments = calls.QuantizeImage(
+                    source + 4 * max(top, 0) * columns, 1, 0, output, 1, header, *counts
+                )
             code.call(calls.QUANTIZE_IMAGE, (op.output.kind,), arguments)
 
 

@@ -15,6 +15,8 @@ from lite.delegates.numba.ops import Extremes, QuantizeImage, QuantizeRows, Rang
 from lite.delegates.numba.passes.winograd import suits_winograd
 from lite.delegates.numba.target import Target
 
+_SMALLEST_PART, _MOST_PARTS = 1024, 32
+
 
 def quantize_images(graph: Graph, target: Target) -> None:
     """An image of one pixel is a row, which staging quantizes in one go."""
@@ -37,10 +39,11 @@ def quantize_images(graph: Graph, target: Target) -> None:
         if padded[1:3] == (1, 1):
             ops.append(layer)
             continue
-        kind, rows = source_kind(layer, target), source.reshaped(images * height, width * depth)
-        pairs = once(source, Extremes(source=rows, output=Value.new((images * height, 2)), nodes=nodes))
-        # An image has the range of its rows' extremes. Only the header of what they become is wanted.
-        ranging = QuantizeRows.of(pairs.reshaped(images, 2 * height), 2 * height, kind, symmetry, nodes)
+        kind, parts = source_kind(layer, target), _parts_of(source.size // images)
+        rows = source.reshaped(images * parts, source.size // (images * parts))
+        pairs = once(source, Extremes(source=rows, output=Value.new((images * parts, 2)), nodes=nodes))
+        # An image has the range of its parts' extremes. Only the header of what they become is wanted.
+        ranging = QuantizeRows.of(pairs.reshaped(images, 2 * parts), 2 * parts, kind, symmetry, nodes)
         ranges = once((source, kind, symmetry), ranging)
         output = Value.new(padded, "u8" if suits_winograd(layer, target) else kind)
         image = QuantizeImage(
@@ -51,3 +54,9 @@ def quantize_images(graph: Graph, target: Target) -> None:
         ranged.vertical, ranged.horizontal = layer.vertical.shifted(0), layer.horizontal.shifted(0)
         ops.append(ranged)
     graph.ops = ops
+
+
+def _parts_of(size: int) -> int:
+    """Equal ones, for threads to share."""
+    most = min(max(size // _SMALLEST_PART, 1), _MOST_PARTS)
+    return next(parts for parts in range(most, 0, -1) if size % parts == 0)

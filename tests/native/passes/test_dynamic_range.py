@@ -12,7 +12,16 @@ from support.oracle import run, run_reference
 
 
 @pytest.mark.parametrize("target", [find_target().name, "neon-dot-emulated", "avx512-vbmi-emulated"])
-@pytest.mark.parametrize(("shape", "size"), [((3, 5, 9, 11), 3), ((2, 1, 1, 5), 3), ((2, 4, 1, 70), (2, 5))])
+@pytest.mark.parametrize(
+    ("shape", "size"),
+    [
+        ((3, 5, 9, 11), 3),
+        ((2, 1, 1, 5), 3),
+        ((2, 4, 1, 70), (2, 5)),
+        ((2, 1, 900, 3), (1, 9)),
+        ((2, 40, 3, 19), (5, 1)),
+    ],
+)
 def test_each_image_takes_the_very_steps_of_the_reference(target, shape, size):
     """Values that lie on the steps cannot round another way, so only the sums' order differs."""
     net = Net("hybrid")
@@ -47,9 +56,10 @@ def test_layers_share_the_ranges_of_a_source_and_the_image_if_their_padding_is_t
     assert [names.count(name) for name in ("Extremes", "QuantizeRows", "QuantizeImage")] == [1, 1, 2]
 
 
-def test_threads_share_all_the_work_on_one_large_image():
+@pytest.mark.parametrize(("sides", "size"), [((128, 128), 3), ((1, 16384), (1, 9))])
+def test_threads_share_all_the_work_on_one_large_image(sides, size):
     net = Net("hybrid")
-    model, x = net.build(net.conv(net.input(1, 128, 128, 24), 8, 3))
+    model, x = net.build(net.conv(net.input(1, *sides, 24), 8, size))
     with recorded_steps() as steps:
         run(open_native(model, 2), x)
     alone = [part.op.name for step in steps if step.threads == 1 for part in step.chain]
