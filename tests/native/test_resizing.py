@@ -15,9 +15,9 @@ from lite.delegates import NumbaDelegate
 from lite.delegates.numba import compiler
 from lite.delegates.numba.target import find_target
 from lite.kernels.definition import FunctionOperator
-from support.cases import assert_close, random_array
+from support.cases import assert_close, pick, random_array
 from support.guards import tiny_machine
-from support.native import assert_identical, left_to_numpy, open_native, recorded_steps
+from support.native import assert_identical, asymmetric_reference, left_to_numpy, open_native, recorded_steps
 from support.networks import SCHEMES, Net
 from support.oracle import run, run_reference
 
@@ -298,3 +298,23 @@ def test_an_empty_tensor_that_only_a_signature_names_is_an_input():
     g.signature("join", {"x": x, "more": more}, {"joined": joined})
     runner = open_native(g.build(joined)).get_signature_runner()
     assert runner(x=np.float32([1, 2]), more=np.float32([3]))["joined"].tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize("scheme", ["float32", "hybrid"])
+def test_a_wide_layer_stays_right_whichever_shape_chose_its_method(scheme, long):
+    """Lines, columns and single pixels each take a way of their own."""
+    for seed in range(300 if long else 12):
+        rng, net = np.random.default_rng(seed), Net(scheme, seed)
+        shapes = [(pick(rng, 1, 2), *(pick(rng, 1, 2, 9, 22, 50) for _ in "hw"), 34) for _ in range(4)]
+        size, stride = [pick(rng, 1, 3, 3, 5, 4) for _ in "hw"], [pick(rng, 1, 1, 1, 2) for _ in "hw"]
+        y = net.new("LEAKY_RELU", net.conv(net.input(*shapes[0]), 33, size, stride), alpha=0.1)
+        # The reference quantizes the input of a dynamic-range depthwise layer, and native code does not.
+        model, _ = net.build(y if scheme == "hybrid" else net.conv(y, None, pick(rng, 3, 5)))
+        interpreter = open_native(model, 2)
+        for shape in shapes:
+            x = random_array(rng, shape)
+            with tiny_machine(1 << 14):
+                (actual,) = run(interpreter, x)
+            with asymmetric_reference():
+                (expected,) = run_reference(model, x)
+            assert_close(actual, expected, relative=0.005 if scheme == "hybrid" else 1e-5)

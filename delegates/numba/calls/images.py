@@ -78,7 +78,8 @@ class Sliding(NamedTuple):
     output_rows: int = 0
     output_width: int = 0
     source_row_step: int = 0
-    plane_step: int = 0
+    channel_step: int = 0
+    """Times the first channel of a vector, it gives the offset of that in a row of the source."""
     output_row_step: int = 0
     zeros: int = 0
     """As long as one plane of a row."""
@@ -87,7 +88,7 @@ class Sliding(NamedTuple):
     """From one pixel to the next, in a plane."""
     output_step: int = 0
     weights: int = 0
-    """For each vector of channels: the bias, the scales, then the taps."""
+    """For each vector of channels: the bias, the scales, then the taps. The last two may overlap."""
     low: float = 0.0
     high: float = 0.0
     zero_point: float = 0.0

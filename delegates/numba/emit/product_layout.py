@@ -147,7 +147,9 @@ class ProductLayout:
             return sparse.Skipping(code, arguments)
         if amx.has_twin(variant, arguments, code.target):
             return amx.Tiling(variant, arguments)
-        if op.weights.has_16_bits or not sifting.has_twin(variant, arguments, code.target):
+        if op.weights.has_16_bits or not sifting.has_twin(
+            variant, arguments, op.source.zero_point, code.target
+        ):
             return None
         assert self.weights.sums is not None
         channels = slice(panels.first * code.target.lanes, panels.end * code.target.lanes)

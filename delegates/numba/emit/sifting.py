@@ -13,6 +13,7 @@ from lite.delegates.numba.calls.products import MATMUL_VARYING, Matmul
 from lite.delegates.numba.calls.sifting import (
     GRACE_PIXELS,
     GROUP_BYTES,
+    HIGHEST_UNSIGNED_ZERO,
     LONGEST_GROUP,
     SIFT,
     SIFT_VARYING,
@@ -61,12 +62,15 @@ def _overhead(pairs: int, panels: int) -> float:
     return _SIFTING_A_PAIR * pairs + _SIFTING_A_PIXEL + _STARTING_A_PANEL * panels
 
 
-def _pays(pairs: int, panels: int) -> bool:
-    sifted = _SIFTED_STEP[LONGEST_GROUP] * pairs * panels + _overhead(pairs, panels)
+def _pays(pairs: int, panels: int, zero_point: int) -> bool:
+    """Values of both signs take longer to sift, and seldom allow the longest groups."""
+    is_signed = zero_point > HIGHEST_UNSIGNED_ZERO
+    step = _SIFTED_STEP[LONGEST_GROUP >> is_signed]
+    sifted = step * pairs * panels + _overhead(pairs, panels) + _SIFTING_A_PAIR * pairs * is_signed
     return sifted < (1 - _LEAST_GAIN) * _PLAIN_STEP * pairs * panels
 
 
-def has_twin(variant: Variant, product: Matmul, target: Target) -> bool:
+def has_twin(variant: Variant, product: Matmul, zero_point: int, target: Target) -> bool:
     """Whether there is a kernel for a sifted source for this call."""
     source_kind, _, output_kind, vectors = variant
     run_values = product.run_bytes // 2
@@ -75,7 +79,7 @@ def has_twin(variant: Variant, product: Matmul, target: Target) -> bool:
         and (source_kind, vectors) == ("i16", target.panel_vectors)
         and (output_kind,) in SIFTED_MATMUL.variants(target)
         and product.runs * run_values < _DEEPEST
-        and _pays(product.runs * run_values // 2, product.panels * target.panel_vectors // 2)
+        and _pays(product.runs * run_values // 2, product.panels * target.panel_vectors // 2, zero_point)
         and (product.runs == 1 or run_values % GROUP_BYTES == 0)
     )
 

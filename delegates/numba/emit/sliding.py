@@ -36,7 +36,7 @@ class SlidingRows(LayerRows):
         sources, outputs, row_bytes = code.address(op.source), code.address(op.output), 4 * width * channels
         steps = (
             dilation * row_bytes,
-            width * vector_bytes if op.is_planar else vector_bytes,
+            4 * width if op.is_planar else 4,
             dilation * self.row_bytes,
             zeros,
         )
@@ -99,6 +99,7 @@ def _blocks(op: SlidingDepthwise, lanes: int) -> Packed:
 
     def pack() -> Packed:
         rows = np.concatenate([header, op.weights.load().reshape(op.vertical.size**2, -1)], dtype=np.float32)
-        return Packed.copy_of(rows.reshape(len(rows), -1, lanes).swapaxes(0, 1))
+        firsts = np.minimum(np.arange(0, rows.shape[1], lanes), rows.shape[1] - lanes)
+        return Packed.copy_of(rows[:, firsts[:, None] + np.arange(lanes)].swapaxes(0, 1))
 
     return shared(op.weights.key, ("sliding", lanes, header.tobytes()), pack)

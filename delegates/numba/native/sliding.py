@@ -13,7 +13,7 @@ from typing import TypeAlias
 from lite.compiler.values import KIND_BYTES, ceil_div
 from lite.delegates.numba.calls.images import Sliding
 from lite.delegates.numba.native.activations import hard_swish
-from lite.delegates.numba.native.arithmetic import clamp, fma, is_index, narrow, quantize, select
+from lite.delegates.numba.native.arithmetic import clamp, fma, is_index, minimum, narrow, quantize, select
 from lite.delegates.numba.native.macro import macro, opaque
 from lite.delegates.numba.native.memory import load, load_anew, steps, store
 from lite.delegates.numba.native.tile import (
@@ -44,15 +44,15 @@ def sliding(kind: str, ending: str, side: int, stride: int) -> Callable[[Sliding
 
     @macro
     def source_rows(a: Sliding, row: int, count: int) -> Tile:
-        """For each: its address, and the step to the next plane."""
+        """For each: its address, and the step from one channel to the next."""
         y = steps((count - 1) * stride + side) + (a.top + row * stride)
         is_inside = (y >= 0) & (y < a.height)
         first = select(is_inside, a.source + y * a.source_row_step, a.zeros)
-        return side_by_side([first, select(is_inside, a.plane_step, 0)])
+        return side_by_side([first, select(is_inside, a.channel_step, 0)])
 
     @macro
-    def next_plane(rows: Tile) -> Tile:
-        return side_by_side([rows.column(0) + rows.column(1), rows.column(1)])
+    def at_channel(rows: Tile, channel: int) -> Tile:
+        return rows.column(0) + rows.column(1) * channel
 
     def is_held(tap_x: int) -> bool:
         """Left to choose the taps that stay in registers, LLVM spills more than it must."""
@@ -81,7 +81,7 @@ def sliding(kind: str, ending: str, side: int, stride: int) -> Callable[[Sliding
     @macro
     def slide(a: Sliding, count: int, block: int, rows: Tile, output: int) -> None:
         taps, biases = load((steps(side * side) + 2) * step + block), stacked([load(block)] * count)
-        sources, outputs = opaque(rows.column(0)), steps(count) * a.output_row_step
+        sources, outputs = opaque(rows), steps(count) * a.output_row_step
         whole = clamp((a.width - a.left - side + stride) >> stride - 1, 0, a.output_width)
         """The pixels whose windows end inside the image."""
 
@@ -112,10 +112,17 @@ def sliding(kind: str, ending: str, side: int, stride: int) -> Callable[[Sliding
 
     def kernel(a: Sliding) -> None:
         def all_channels(count: int, row: int) -> None:
-            block, channel, rows = a.weights, 0, source_rows(a, row, count)
-            while channel < a.channels:
-                slide(a, count, block, rows, a.output + row * a.output_row_step + channel * size)
-                block, channel, rows = block + block_bytes, channel + lanes, next_plane(rows)
+            block, first, rows = a.weights, 0, source_rows(a, row, count)
+            while first < a.channels:
+                channel = minimum(first, a.channels - lanes)
+                slide(
+                    a,
+                    count,
+                    block,
+                    at_channel(rows, channel),
+                    a.output + row * a.output_row_step + channel * size,
+                )
+                block, first = block + block_bytes, first + lanes
 
         for row in range(0, a.output_rows - rows_at_once + 1, rows_at_once):
             all_channels(rows_at_once, row)

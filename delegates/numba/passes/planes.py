@@ -52,6 +52,8 @@ def use_planes(graph: Graph, target: Target) -> None:
             continue
         if product.groups > 1 or product.epilogue.residual is not None or image.shape != source.shape:
             continue
+        if source.shape[3] % target.lanes:
+            continue
         if source.kind != "f32":
             source = Value.new(source.shape, "f32", source.scale)
             image = source._replace(zero_point=layer.source.zero_point)
@@ -104,5 +106,5 @@ def _slides(layer: Depthwise, target: Target) -> bool:
         and layer.vertical[:3] == across[:3]
         and across.dilation <= (_WIDEST_DILATION if across.stride == 1 else 1)
         and max(across.padding(width, layer.output.shape[2])) <= across.size // 2 * across.dilation
-        and channels % target.lanes == 0
+        and channels >= target.lanes
     )

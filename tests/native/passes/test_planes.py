@@ -110,7 +110,10 @@ def test_other_images_stay_as_they_are(reason):
     assert not planar(checked_primitives(*net.build(*outputs.get(reason, lambda: [y])())))
 
 
-@pytest.mark.parametrize(("channels", "stride", "slides"), [(48, 1, True), (48, 2, True), (112, 1, False)])
+@pytest.mark.parametrize(
+    ("channels", "stride", "slides"),
+    [(48, 1, True), (48, 2, True), (21, 1, True), (36, 2, True), (3, 1, False), (112, 1, False)],
+)
 def test_an_image_of_few_channels_is_slid_along_where_it_lies(channels, stride, slides):
     net = Net()
     model, x = net.build(net.conv(net.input(2, 7, 9, channels), None, 3, stride))
@@ -125,7 +128,9 @@ def test_every_width_and_padding_matches_the_reference(side, stride):
     net, outputs = Net(), []
     for width, before, after in itertools.product((1, 2, 3, 4, side + 3), *[range(side // 2 + 1)] * 2):
         if width + before + after >= side + stride * (stride > 1):  # one column would have no stride
-            x = net.pad(net.input(1, side + 4, width, 16), [[0, 0], [before, 0], [before, after], [0, 0]])
+            x = net.pad(
+                net.input(1, side + 4, width, 16 + width), [[0, 0], [before, 0], [before, after], [0, 0]]
+            )
             outputs.append(net.conv(x, None, side, stride, padding="VALID"))
     with guarded_memory():
         ops = checked_primitives(*net.build(*outputs))
