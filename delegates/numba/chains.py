@@ -2,6 +2,7 @@
 
 Only the last primitive writes to the arena. Each of the others writes to a window in its thread's
 scratch memory, which slides down the value: rows that the next band needs again are kept, not redone.
+They move to the window's start, unless it is a *ring*, in which each row has its place by its remainder.
 """
 
 from __future__ import annotations
@@ -86,14 +87,25 @@ class Chain:
             row_start = primitive.row_start
             size = max([row_start(plan[position][2]) - row_start(plan[position][0]) for plan in plans])
             places.append(places[-1] + rounded_up(size, _LINE))
+            if len(plans) > 1 and size and self._wraps(position):
+                code.rings[primitive.output.buffer] = size // primitive.row_bytes
         for plan in plans:
             for primitive, place, (first, fresh, end) in zip(inner, places, plan, strict=False):
-                _slide(code, primitive, place, first, fresh)
+                if primitive.output.buffer in code.rings:
+                    code.windows[primitive.output.buffer] = place
+                else:
+                    _slide(code, primitive, place, first, fresh)
                 if fresh < end:
                     primitive.emit(code, fresh, end)
             last.emit(code, *plan[-1][1:])
         code.windows.clear()
+        code.rings.clear()
         return places[-1]
+
+    def _wraps(self, position: int) -> bool:
+        pairs = zip(self.primitives, self._links, strict=True)
+        readers = (reader for reader, links in pairs if any(link[1] == position for link in links))
+        return self.primitives[position].writes_rings and all(reader.reads_rings for reader in readers)
 
 
 def _slide(code: Emitter, primitive: Primitive, place: int, first: int, fresh: int) -> None:

@@ -94,6 +94,8 @@ class Emitter:
         self.regions: dict[Buffer, int] = {}
         self.windows: dict[Buffer, int] = {}
         """For the buffers of the chain at hand: where in the scratch memory their byte 0 would be."""
+        self.rings: dict[Buffer, int] = {}
+        """For some of those: after how many rows they wrap round."""
         self.aliases: dict[Buffer, int] = {}
         """For the buffers inside a loop: their addresses, which lie in the loop's output."""
         self.workspace_bytes = 0

@@ -74,6 +74,9 @@ class Sliding(NamedTuple):
     width: int = 0
     top: int = 0
     left: int = 0
+    wrapping_row: int = 0
+    """From this row of the source on, each lies `ring_rows` earlier."""
+    ring_rows: int = 0
     output: int = 0
     output_rows: int = 0
     output_width: int = 0

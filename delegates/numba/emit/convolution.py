@@ -43,12 +43,12 @@ class ConvolutionRows(LayerRows):
         super().__init__(op, self._pixels if by_pixel else images * height, cycles)
         self.weight_bytes = channels * taps * KIND_BYTES[weights_kind(op)]
         self.column_shares = [1] * op.groups if op.groups > 1 else widths
-        self.has_own_inputs = op.groups > 1
+        self.has_own_inputs, self.writes_rings = op.groups > 1, op.phases > 0
         self._row_pixels = self._pixels // self.rows
         self._source_step, self._output_step = depth * op.groups * itemsize, channels * op.output.itemsize
         self._image_bytes = op.source.nbytes // images
         self._calls: list[PanelCall] = []
-        self._run_offsets = self._pixel_offsets = self._output_offsets = 0
+        self._run_offsets = self._pixel_offsets = 0
 
     def reads(self, start: int, stop: int) -> list[Extent]:
         if self._is_pointwise:
@@ -86,22 +86,22 @@ class ConvolutionRows(LayerRows):
             runs = (0,) if self._is_pointwise else self._make_offsets(code, op.joined_taps)
             if sums := layout.long_sums:
                 self._run_offsets = code.table((sums, runs), lambda: sums.stretches(runs))
-            if op.phases:
-                self._output_offsets = self._planar_offsets(code)
         return layout
 
-    def _planar_offsets(self, code: Emitter) -> int:
-        """For as many rows as one call can touch."""
+    def _planar_offsets(self, code: Emitter, ring: int | None) -> int:
+        """For as many rows as one call can touch, from any row of a ring."""
         width, phases, row_bytes = self._row_pixels, self.op.phases, self.row_bytes
-        rows = min(self.rows, self._block(code) // width + 2)
+        rows = 2 * ring if ring else min(self.rows, self._block(code) // width + 2)
 
         def offsets() -> Array:
             places = np.arange(width)
             if phases > 1:
                 places = np.argsort(np.argsort(places % phases, kind="stable"))
-            return np.add.outer(np.arange(0, rows * row_bytes, row_bytes), places * (4 * code.target.lanes))
+            return np.add.outer(
+                np.arange(rows) % (ring or rows) * row_bytes, places * (4 * code.target.lanes)
+            )
 
-        return code.table(("planar", rows, row_bytes, width, phases), offsets)
+        return code.table(("planar", rows, ring, row_bytes, width, phases), offsets)
 
     def _make_offsets(self, code: Emitter, joined: int) -> tuple[int, ...]:
         """It returns those of the runs."""
@@ -150,13 +150,17 @@ class ConvolutionRows(LayerRows):
         is_large = self._pixels * self._output_step > code.cache_bytes and not op.phases
         is_far = is_large and (bool(residuals) or op.output.buffer not in code.windows)
         channel_bytes = 4 * self._row_pixels if op.phases else op.output.itemsize
+        ring = code.rings.get(op.output.buffer)
+        places = self._planar_offsets(code, ring) if op.phases else 0
         for first, end in spans:
             source, source_step, offsets, row_scales, scales_step = self._reading(code, sources, first)
             pixels, place = end - first, first * self._output_step
             if op.phases:
                 row, column = divmod(first, self._row_pixels)
-                place = row * self.row_bytes
-                planes = (self._output_offsets + 8 * column, channel_bytes * code.target.lanes)
+                place, entry = (
+                    (0, first % (ring * self._row_pixels)) if ring else (row * self.row_bytes, column)
+                )
+                planes = (places + 8 * entry, channel_bytes * code.target.lanes)
             for pattern, source_offset, first_channel, step_bytes, tile_rows, twin in calls:
                 tiles, offset = ceil_div(pixels, tile_rows), place + first_channel * channel_bytes
                 prefetch_step = min(ceil_div(step_bytes, tiles), 64)

@@ -28,6 +28,8 @@ class Primitive:
     """The sizes of the slices that the work can also be cut into, across the rows."""
     has_own_inputs = False
     """Whether each of those reads only its own part of every row."""
+    writes_rings = reads_rings = False
+    """Whether its output, or its inputs, may be among the emitter's `rings`."""
 
     def __init__(self, op: Op, rows: int, cycles: float) -> None:
         self.op, self.output, self.inputs = op, op.output, op.inputs

@@ -22,6 +22,7 @@ class SlidingRows(LayerRows):
     def __init__(self, op: SlidingDepthwise, target: Target) -> None:
         images, height, _, _ = op.output.shape
         super().__init__(op, images * height, op.output.size * (op.vertical.size**2 + 2) / 16)
+        self.reads_rings = op.is_planar and op.vertical.dilation == 1
 
     def emit(self, code: Emitter, start: int, stop: int) -> None:
         op, vector_bytes, (_, stride, dilation, above) = self.op, 4 * code.target.lanes, self.op.vertical
@@ -40,15 +41,18 @@ class SlidingRows(LayerRows):
             dilation * self.row_bytes,
             zeros,
         )
-        across = self._phases_across(vector_bytes)
+        across, ring = self._phases_across(vector_bytes), code.rings.get(op.source.buffer)
         for image, first, end in by_image(start, stop, output_height):
             for row in range(first, min(first + dilation, end)):
                 top, phase = divmod(row * stride - above, dilation)
-                source = sources + (image * height + phase) * row_bytes
+                origin = image * height + phase
+                if ring:  # its rows are counted from the lap in which the first window begins
+                    origin -= (origin + max(top, 0)) // ring * ring
+                source, wrap = sources + origin * row_bytes, (ring - origin, ring) if ring else (0, 0)
                 output = outputs + (image * output_height + row) * self.row_bytes
                 inputs, rows = ceil_div(height - phase, dilation), ceil_div(end - row, dilation)
                 for source_offset, own_width, left, output_offset, columns in across:
-                    reading = (source + source_offset, inputs, own_width, top, left)
+                    reading = (source + source_offset, inputs, own_width, top, left, *wrap)
                     code.calls += pattern.encoded(*reading, output + output_offset, rows, columns, *steps)
 
     def _phases_across(self, vector_bytes: int) -> list[tuple[int, int, int, int, int]]:

@@ -47,7 +47,8 @@ def sliding(kind: str, ending: str, side: int, stride: int) -> Callable[[Sliding
         """For each: its address, and the step from one channel to the next."""
         y = steps((count - 1) * stride + side) + (a.top + row * stride)
         is_inside = (y >= 0) & (y < a.height)
-        first = select(is_inside, a.source + y * a.source_row_step, a.zeros)
+        places = select(y < a.wrapping_row, y, y - a.ring_rows)
+        first = select(is_inside, a.source + places * a.source_row_step, a.zeros)
         return side_by_side([first, select(is_inside, a.channel_step, 0)])
 
     @macro

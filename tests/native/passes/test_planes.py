@@ -1,11 +1,13 @@
 """A product hands its image to a depthwise layer in planar rows."""
 
 import itertools
+from unittest import mock
 
 import numpy as np
 import pytest
 
 from lite import Quantization
+from lite.delegates.numba import chains
 from lite.delegates.numba.ops import SlidingDepthwise, sliding_variant
 from lite.delegates.numba.target import find_target
 from support.cases import assert_close, between, pick
@@ -135,6 +137,18 @@ def test_every_width_and_padding_matches_the_reference(side, stride):
     with guarded_memory():
         ops = checked_primitives(*net.build(*outputs))
     assert sum(isinstance(op, SlidingDepthwise) for op in ops) == len(outputs)
+
+
+@pytest.mark.parametrize(("side", "stride"), [(3, 1), (3, 2), (5, 1), (5, 2)])
+def test_planes_pass_from_band_to_band_in_a_ring_and_are_never_moved(side, stride):
+    net = Net()
+    model, x = net.build(net.conv(net.conv(net.input(3, 23, 9, 8), 64), None, side, stride))
+    with tiny_machine(1 << 15), guarded_memory(), recorded_steps() as steps:
+        with mock.patch.object(chains, "_slide") as slide:
+            in_bands = run(open_native(model), x)
+    assert [(len(step.chain), step.bands > 3) for step in steps] == [(2, True)]
+    slide.assert_not_called()
+    assert_identical(in_bands, run(open_native(model), x))
 
 
 @pytest.mark.parametrize("activation", ["NONE", "RELU", "RELU6"])
