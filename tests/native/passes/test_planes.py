@@ -143,9 +143,9 @@ def test_every_width_and_padding_matches_the_reference(side, stride):
 def test_planes_pass_from_band_to_band_in_a_ring_and_are_never_moved(side, stride):
     net = Net()
     model, x = net.build(net.conv(net.conv(net.input(3, 23, 9, 8), 64), None, side, stride))
-    with tiny_machine(1 << 15), guarded_memory(), recorded_steps() as steps:
-        with mock.patch.object(chains, "_slide") as slide:
-            in_bands = run(open_native(model), x)
+    moving = mock.patch.object(chains, "_slide")
+    with tiny_machine(1 << 15), guarded_memory(), recorded_steps() as steps, moving as slide:
+        in_bands = run(open_native(model), x)
     assert [(len(step.chain), step.bands > 3) for step in steps] == [(2, True)]
     slide.assert_not_called()
     assert_identical(in_bands, run(open_native(model), x))
