@@ -16,7 +16,7 @@ from lite.kernels.definition import CONVERT_AGAIN, kernel, shape_rule
 from lite.schema import Array, TensorType
 
 
-def _box_sides(node: Node) -> tuple[int, int]:
+def box_sides(node: Node) -> tuple[int, int]:
     return whole_option(node, "output_height", 1), whole_option(node, "output_width", 1)
 
 
@@ -35,7 +35,7 @@ def _require_transforms(transforms: TensorSpec, batch: int) -> None:
         raise ShapeError(f"{transforms} must have the shape [{batch}, 4, 4]", remedy=CONVERT_AGAIN)
 
 
-class _Box(NamedTuple):
+class Box(NamedTuple):
     members: list[int]
     left: int
     right: int
@@ -45,11 +45,11 @@ class _Box(NamedTuple):
     """The box's width and height, over those of its members."""
 
 
-def _box(node: Node) -> _Box:
+def box_of(node: Node) -> Box:
     members = node.options.get("subset_idxs")
     if not (isinstance(members, tuple) and members and all(type(each) is int for each in members)):
         raise NodeError("the option subset_idxs must list some landmarks", remedy=CONVERT_AGAIN)
-    return _Box(
+    return Box(
         list(members),
         whole_option(node, "left_rotation_idx", 0),
         whole_option(node, "right_rotation_idx", 0),
@@ -60,8 +60,8 @@ def _box(node: Node) -> _Box:
 
 @shape_rule("Landmarks2TransformMatrix", custom=True, widens=True)
 def transform_shape(points: TensorSpec, *, node: Node) -> TensorSpec:
-    batch, box = _require_points(points, 3), _box(node)
-    _box_sides(node)
+    batch, box = _require_points(points, 3), box_of(node)
+    box_sides(node)
     for index in (*box.members, box.left, box.right):
         if not 0 <= index < points.shape[1]:
             raise NodeError(f"its options name landmark {index}, which {points} lacks", remedy=CONVERT_AGAIN)
@@ -70,7 +70,7 @@ def transform_shape(points: TensorSpec, *, node: Node) -> TensorSpec:
 
 @kernel("Landmarks2TransformMatrix")
 def transform_of_box(points: Array, *, node: Node) -> Array:
-    box, (height, width) = _box(node), _box_sides(node)
+    box, (height, width) = box_of(node), box_sides(node)
     places = points[..., 0] + points[..., 1] * np.complex128(1j)
     turn = np.exp(1j * (np.angle(places[:, box.right] - places[:, box.left]) - box.angle))
     upright = places[:, box.members] / turn[:, None]
@@ -85,9 +85,14 @@ def transform_of_box(points: Array, *, node: Node) -> Array:
 
 
 def _mapped(places: Array, transforms: Array) -> Array:
-    """[batch, point, 2], from the box to the image."""
-    rows = transforms[:, :2].astype(np.float64).swapaxes(1, 2)
-    return np.asarray(places @ rows[:, :2] + rows[:, 3:])
+    """[batch, point, 2], from the box to the image. Far from the origin, its rounding shows in a cut box."""
+    across, down, _, origin = np.moveaxis(transforms[:, None, :2], 3, 0)
+    return np.asarray(places[..., :1] * across + places[..., 1:] * down + origin)
+
+
+def pixel_centres(height: int, width: int) -> Array:
+    """[x or y, pixel]"""
+    return np.indices((height, width), np.float32)[::-1].reshape(2, -1) + 0.5
 
 
 @shape_rule("TransformLandmarks", custom=True, widens=True)
@@ -106,14 +111,14 @@ def cut_shape(image: TensorSpec, transforms: TensorSpec, *, node: Node) -> Tenso
     image.require_type(TensorType.FLOAT32)
     batch, _, _, channels = image.require_axes("NHWC")
     _require_transforms(transforms, batch)
-    return image.with_shape(batch, *_box_sides(node), channels)
+    return image.with_shape(batch, *box_sides(node), channels)
 
 
 @kernel("TransformTensorBilinear")
 def cut_box(image: Array, transforms: Array, *, output: TensorSpec) -> Array:
     """Pixels lie at their centres. The result is 0 beyond the outermost ones."""
     (batch, rows, columns, channels), last = output.shape, np.subtract(image.shape[2:0:-1], 1)
-    places = _mapped(np.indices((rows, columns))[::-1].reshape(2, -1).T + 0.5, transforms) - 0.5
+    places = _mapped(pixel_centres(rows, columns).T, transforms) - 0.5
     item, pixel = np.nonzero(((places >= 0) & (places <= last)).all(2))
     inside = places[item, pixel]
     near = inside.astype(np.intp)
