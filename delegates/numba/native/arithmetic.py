@@ -9,7 +9,7 @@ from typing import overload
 from llvmlite import ir
 
 from lite.delegates.numba.native.macro import macro
-from lite.delegates.numba.native.memory import ELEMENTS, steps
+from lite.delegates.numba.native.memory import ELEMENTS, first_lanes, steps
 from lite.delegates.numba.native.tile import (
     F32,
     F64,
@@ -49,6 +49,12 @@ def select(condition: bool, chosen: Numbers, otherwise: Numbers | float) -> Numb
 @macro
 def select(condition: Tile | bool, chosen: Operand, otherwise: Operand) -> Operand:
     return each(Site.builder.select, condition, chosen, otherwise)
+
+
+@macro
+def within(values: Tile, count: int, otherwise: Operand) -> Tile:
+    """The first `count` lanes of the values, and `otherwise` in the rest."""
+    return select(first_lanes(count), values, otherwise)
 
 
 @macro

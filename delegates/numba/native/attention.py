@@ -33,10 +33,10 @@ from lite.delegates.numba.native.arithmetic import (
     minimum,
     rows_from,
     select,
+    within,
 )
 from lite.delegates.numba.native.macro import inlined, macro, opaque
 from lite.delegates.numba.native.memory import (
-    first_lanes,
     load,
     load_as,
     load_floats,
@@ -69,7 +69,7 @@ def visible_runs() -> Callable[[VisibleRuns], None]:
 
     @macro
     def top_of(vector: Tile, count: int) -> Tile:
-        return across_lanes("max", select(first_lanes(count), vector, -_INFINITY))
+        return across_lanes("max", within(vector, count, -_INFINITY))
 
     def kernel(a: VisibleRuns) -> None:
         output = a.output
@@ -289,7 +289,7 @@ def attend_few(kind: str, height: int) -> Callable[[Attend], None]:
     def add_dots(sums: Tile, left: Tile, right: Tile, count: int | None) -> Tile:
         factors, columns = load(left), Tile([[row[0] for row in load_floats(right, kind).cells]])
         if count is not None:
-            factors, columns = (select(first_lanes(count), x, 0.0) for x in (factors, columns))
+            factors, columns = (within(x, count, 0.0) for x in (factors, columns))
         return fma(factors, columns, sums)
 
     @macro
@@ -355,7 +355,7 @@ def attend_few(kind: str, height: int) -> Callable[[Attend], None]:
                                 if a.squash != 0:
                                     products = _squashed(a, products)
                                 masked = _masked(a, products, load(masks + 4 * (begin + at)))
-                                masked = select(first_lanes(count - at), masked, -_INFINITY)
+                                masked = within(masked, count - at, -_INFINITY)
                                 store(scores + 4 * at, masked)
                                 peaks = maximum(peaks, masked)
                             peaks = splat(across_lanes("max", peaks))

@@ -17,10 +17,10 @@ from lite.delegates.numba.native.arithmetic import (
     maximum,
     minimum,
     rounded,
-    select,
+    within,
 )
 from lite.delegates.numba.native.macro import macro
-from lite.delegates.numba.native.memory import ELEMENTS, first_lanes, load, load_as, read, splat, store, write
+from lite.delegates.numba.native.memory import ELEMENTS, load, load_as, read, splat, store, write
 from lite.delegates.numba.native.tile import F32, F64, I32, Site, Tile, cast, is_float, switch
 
 
@@ -149,7 +149,7 @@ def row_products() -> Callable[[RowProducts], None]:
     @macro
     def products(source: int, weights: int, count: int) -> Tile:
         x, y = (cast("sext", load(at, "i16"), I32) for at in (source, weights))
-        return select(first_lanes(count), x * y, 0)
+        return within(x * y, count, 0)
 
     @macro
     def zeros() -> Tile:

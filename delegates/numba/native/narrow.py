@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from lite.delegates.numba.calls.products import Matmul
-from lite.delegates.numba.native.arithmetic import dot, fma, minimum, rows_from, select
+from lite.delegates.numba.native.arithmetic import dot, fma, minimum, rows_from, within
 from lite.delegates.numba.native.macro import macro
-from lite.delegates.numba.native.memory import first_lanes, load, read, splat, steps
+from lite.delegates.numba.native.memory import load, read, splat, steps
 from lite.delegates.numba.native.product_ends import ending, offset_of, pixel_distances
 from lite.delegates.numba.native.tile import I32, Site, Tile, cast, shuffle, single
 
@@ -43,7 +43,7 @@ def narrow_matmul(source_kind: str, output_kind: str, channels: int) -> Callable
         values = load(sources, kind)
         if not is_float:
             return dot(sums, values, load(weights, kind, channels), source_kind)
-        values = values if nbytes is None else select(first_lanes(nbytes >> 2), values, 0.0)
+        values = values if nbytes is None else within(values, nbytes >> 2, 0.0)
         return fma(values, load(weights, kind, channels), sums)
 
     @macro

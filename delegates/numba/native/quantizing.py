@@ -17,11 +17,12 @@ from lite.delegates.numba.native.arithmetic import (
     quantize,
     rows_from,
     select,
+    within,
 )
 from lite.delegates.numba.native.bytes import store_bytes
 from lite.delegates.numba.native.macro import macro
-from lite.delegates.numba.native.memory import first_lanes, load, read, splat, steps, store, write
-from lite.delegates.numba.native.tile import Addresses, Site, Tile, side_by_side, stacked
+from lite.delegates.numba.native.memory import load, read, splat, steps, store, write
+from lite.delegates.numba.native.tile import Site, Tile, side_by_side, stacked
 
 _VECTORS_AT_ONCE = 4
 """Of one row, so that no comparison waits for the last."""
@@ -31,18 +32,6 @@ _VECTORS_AT_ONCE = 4
 def _widened(bounds: Tile, values: Tile) -> Tile:
     """`bounds` has a column of lows and one of highs. A NaN stays among the highs."""
     return side_by_side([minimum(bounds.column(0), values), combine("max", bounds.column(1), values)])
-
-
-@macro
-def _last_values(addresses: Addresses, count: int) -> Tile:
-    return select(first_lanes(count), load(addresses), 0.0)
-
-
-def _store(kind: str, addresses: Addresses, quantized: Tile, count: int | None) -> None:
-    if kind == "i16":
-        store(addresses, narrow(quantized, kind), count)
-    else:
-        store_bytes(addresses, quantized, count)
 
 
 def quantize_rows(symmetry: str, kind: str, height: int) -> Callable[[QuantizeRows], None]:
@@ -68,7 +57,8 @@ def quantize_rows(symmetry: str, kind: str, height: int) -> Callable[[QuantizeRo
         for first in range(0, a.rows, height):
             rows = rows_from(first, height, a.rows)
             sources, outputs = rows * (a.columns * 4) + a.source, rows * a.output_step + a.output
-            bounds = _widened(splat(0.0, height, 2), _last_values(sources + last * 4, a.columns - last))
+            ends = within(load(sources + last * 4), a.columns - last, 0.0)
+            bounds = _widened(splat(0.0, height, 2), ends)
             for at in range(0, last, lanes):
                 bounds = _widened(bounds, load(sources + at * 4))
             mapping = write_header(outputs, bounds)
@@ -98,7 +88,7 @@ def extremes() -> Callable[[Extremes], None]:
             for at in range(0, whole, _VECTORS_AT_ONCE * lanes):
                 bounds = _widened(bounds, load(steps(_VECTORS_AT_ONCE) * (4 * lanes) + (source + at * 4)))
             for at in range(whole, a.columns, lanes):
-                bounds = _widened(bounds, _last_values(source + at * 4, a.columns - at))
+                bounds = _widened(bounds, within(load(source + at * 4), a.columns - at, 0.0))
             write_pair(a.output + 8 * row, bounds)
 
     return kernel
@@ -110,7 +100,11 @@ def quantize_image(kind: str) -> Callable[[QuantizeImage], None]:
 
     @macro
     def put(output: int, values: Tile, factor: float, zero_point: float, count: int | None) -> None:
-        _store(kind, output, quantize(values, factor, zero_point, lowest, lowest + 255.0), count)
+        quantized = quantize(values, factor, zero_point, lowest, lowest + 255.0)
+        if kind == "i16":
+            store(output, narrow(quantized, kind), count)
+        else:
+            store_bytes(output, quantized, count)
 
     def kernel(a: QuantizeImage) -> None:
         factor, zero_point = 1.0 / read(a.header, "f32"), read(a.header + 4, "f32")

@@ -21,12 +21,12 @@ from lite.delegates.numba.native.arithmetic import (
     rows_from,
     select,
     sqrt,
+    within,
 )
 from lite.delegates.numba.native.macro import macro
-from lite.delegates.numba.native.memory import first_lanes, load, load_floats, splat, steps, store, write
+from lite.delegates.numba.native.memory import load, load_floats, splat, steps, store, write
 from lite.delegates.numba.native.tile import (
     F32,
-    Operand,
     Site,
     Tile,
     cast,
@@ -36,11 +36,6 @@ _HEIGHT = 4
 """Rows done at once, to overlap the latencies of their reductions."""
 _RUN = 128
 """The terms that a lane adds up in float32, exactly if they have 16 bits. Such runs add up as doubles."""
-
-
-@macro
-def _within(values: Tile, count: int, otherwise: Operand) -> Tile:
-    return select(first_lanes(count), values, otherwise)
 
 
 @macro
@@ -59,7 +54,7 @@ def reduce_rows(operation: str, kind: str) -> Callable[[Rows], None]:
             for start in range(0, a.columns, _RUN * lanes):
                 run = splat(identity, _HEIGHT)
                 for at in range(start, minimum(start + _RUN * lanes, a.columns), lanes):
-                    values = _within(load_floats(sources + at * size, kind), a.columns - at, identity)
+                    values = within(load_floats(sources + at * size, kind), a.columns - at, identity)
                     run = combine(operation, run, values)
                 totals = combine(operation, totals, doubled(run))
             write(rows * 4 + a.output, _across_lanes_rounded(operation, totals) * a.factor, "f32")
@@ -108,7 +103,7 @@ def arg_max(kind: str, index_kind: str) -> Callable[[Rows], None]:
             source, best = a.source + row * a.columns * size, splat(lowest)
             for at in range(0, a.columns, lanes):
                 values = load_floats(source + at * size, kind) * a.factor
-                best = combine("max", best, _within(values, a.columns - at, lowest))
+                best = combine("max", best, within(values, a.columns - at, lowest))
             wanted, found = across_lanes("max", best), 0
             for at in range((a.columns - 1) & -lanes, -1, -lanes):
                 lane = first_equal(load_floats(source + at * size, kind) * a.factor, wanted)
@@ -128,7 +123,7 @@ def softmax() -> Callable[[Rows], None]:
             sources, outputs = offsets + a.source, offsets + a.output
             peaks, sums = splat(lowest, _HEIGHT), doubled(splat(0.0, _HEIGHT))
             for at in range(0, a.columns, lanes):
-                peaks = maximum(peaks, _within(load(sources + at * 4), a.columns - at, lowest))
+                peaks = maximum(peaks, within(load(sources + at * 4), a.columns - at, lowest))
             peak = across_lanes("max", peaks)
             last = (a.columns - 1) & -lanes
             for start in range(0, last, _RUN * lanes):
@@ -140,7 +135,7 @@ def softmax() -> Callable[[Rows], None]:
                 sums = sums + doubled(run)
             # The last vector stays in registers: reading back a partial store would stall.
             powers = exp_of_negative((load(sources + last * 4) - peak) * a.factor)
-            share = 1.0 / across_lanes("sum", rounded(sums) + _within(powers, a.columns - last, 0.0))
+            share = 1.0 / across_lanes("sum", rounded(sums) + within(powers, a.columns - last, 0.0))
             for at in range(0, last, lanes):
                 store(outputs + at * 4, load(outputs + at * 4) * share)
             store(outputs + last * 4, powers * share, a.columns - last)
@@ -160,13 +155,13 @@ def normalize() -> Callable[[Normalize], None]:
             for start in range(0, a.columns * a.is_centred, _RUN * lanes):
                 run = splat(0.0, _HEIGHT)
                 for at in range(start, minimum(start + _RUN * lanes, a.columns), lanes):
-                    run = run + _within(load(sources + at * 4), a.columns - at, 0.0)
+                    run = run + within(load(sources + at * 4), a.columns - at, 0.0)
                 sums = sums + doubled(run)
             mean = _mean(sums, a.columns)
             for start in range(0, a.columns, _RUN * lanes):
                 run = splat(0.0, _HEIGHT)
                 for at in range(start, minimum(start + _RUN * lanes, a.columns), lanes):
-                    centred = _within(load(sources + at * 4) - mean, a.columns - at, 0.0)
+                    centred = within(load(sources + at * 4) - mean, a.columns - at, 0.0)
                     run = fma(centred, centred, run)
                 squares = squares + doubled(run)
             scale = 1.0 / sqrt(_mean(squares, a.columns) + a.epsilon)

@@ -14,6 +14,7 @@ from lite.delegates.numba.native.arithmetic import (
     maximum,
     minimum,
     select,
+    within,
 )
 from lite.delegates.numba.native.macro import macro
 from lite.delegates.numba.native.memory import (
@@ -70,7 +71,7 @@ def tabled_softmax() -> Callable[[TabledSoftmax], None]:
 
     @macro
     def raised(peaks: Tile, source: int, count: int) -> Tile:
-        return maximum(peaks, select(first_lanes(count), load_integers(source, "i16"), peaks))
+        return maximum(peaks, within(load_integers(source, "i16"), count, peaks))
 
     @macro
     def distances(a: TabledSoftmax, peak: Tile, source: int) -> Tile:

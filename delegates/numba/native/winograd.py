@@ -101,10 +101,8 @@ def transform(direction: str, kind: str, height: int, width: int, taps: int) -> 
         if kind == "f32":
             store(addresses, clamp(sums + load(bias), a.low, a.high))
             return
-        totals, table = (
-            _divided(sums, form.gain**2) + load(bias, "i32"),
-            (steps(3) + 1) * (4 * a.channels) + bias,
-        )
+        totals = _divided(sums, form.gain**2) + load(bias, "i32")
+        table = (steps(3) + 1) * (4 * a.channels) + bias
         if direction == "dequantized":
             store(addresses, clamp(dequantized(totals, a.header, *table), a.low, a.high))
             return

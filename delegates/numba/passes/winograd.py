@@ -115,11 +115,8 @@ def _as_column(layer: Convolution) -> Convolution:
 def _transformed(layer: Convolution, tile: WinogradTile) -> list[Op]:
     """Along an axis that the tile leaves as it is, the products keep the window, but not its padding."""
     transform = functools.partial(_transformed_filters, kind=layer.source.kind, tile=tile)
-    how, notes, points = (
-        ("winograd", tile),
-        layer.notes.setdefault(("winograd", tile), {}),
-        math.prod(tile.points),
-    )
+    how, points = ("winograd", tile), math.prod(tile.points)
+    notes = layer.notes.setdefault(how, {})
     if layer.source.shape[1] == layer.output.shape[1] == 1 and layer.vertical == Axis():
         layer, tile = _as_column(layer), WinogradTile(tile.width, 1, tile.taps)
     (batch, height, width, channels), depth = layer.output.shape, layer.source.shape[3]
@@ -133,13 +130,18 @@ def _transformed(layer: Convolution, tile: WinogradTile) -> list[Op]:
     if weights.scales is not None:
         weights = dataclasses.replace(weights, scales=np.ones(1), fits_bytes=False)
     top, left, nodes = layer.vertical.before, layer.horizontal.before, layer.nodes
-    product = Convolution(
-        source=tiles, weights=weights, groups=points, output=products, nodes=nodes, notes=notes
-    )
-    product.vertical, product.horizontal = down, across
     return [
         WinogradInput(source=layer.source, tile=tile, top=top, left=left, output=tiles, nodes=nodes),
-        product,
+        Convolution(
+            source=tiles,
+            weights=weights,
+            groups=points,
+            vertical=down,
+            horizontal=across,
+            output=products,
+            nodes=nodes,
+            notes=notes,
+        ),
         WinogradOutput(
             source=products, tile=tile, layer=layer, output=layer.output, nodes=nodes, notes=notes
         ),
@@ -158,10 +160,8 @@ def _filter_line(form: WinogradForm, taps: int) -> Array:
 
 def _transformed_filters(filters: Array, kind: str, tile: WinogradTile) -> Array:
     """From [channel, y, x, depth] to [point, channel, the axis that is left if any, depth]."""
-    line, axes = (
-        _filter_line(WINOGRAD_FORMS[kind, max(tile.points)], tile.taps),
-        [1] * (tile.height > 1) + [2] * (tile.width > 1),
-    )
+    line = _filter_line(WINOGRAD_FORMS[kind, max(tile.points)], tile.taps)
+    axes = [axis for axis, side in ((1, tile.height), (2, tile.width)) if side > 1]
     matrix = np.kron(line, line) if len(axes) > 1 else line
     by_tap = np.moveaxis(filters, axes, range(len(axes))).reshape(matrix.shape[1], -1)
     transformed = matrix.astype(np.float32) @ by_tap.astype(np.float32, copy=False)
