@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, Self
 
 from lite.core import Context, Delegate, DelegateFlags, DelegateParams, Grouping, Node, Registration, Tensor
+from lite.core.repeating import Calls, Repeatable, RepeatableRun
 from lite.delegates.cache import CacheEntry, source_digest
 from lite.delegates.legalising import Assessment, Legaliser
 from lite.delegates.options import (
@@ -226,7 +227,9 @@ class SimpleDelegate(Delegate, _RemembersArguments):
         return Registration(
             init=lambda context, params: _Kernel(self, context, params),
             prepare=lambda context, node: node.user_data.prepare(context, node),
-            invoke=lambda context, node: node.user_data.run(),
+            invoke=Repeatable(
+                lambda context, node: node.user_data.run(), lambda node: node.user_data.calls()
+            ),
             free=lambda context, kernel: kernel.compiled.clear(),
         )
 
@@ -314,6 +317,9 @@ class _Kernel:
             nbytes = getattr(run, "nbytes", None)
             self.compiled.put(key, run, nbytes if isinstance(nbytes, int) else None)
         self.run, node.may_share = run, self._may_share
+
+    def calls(self) -> Calls | None:
+        return self.run.calls() if isinstance(self.run, RepeatableRun) else None
 
     def _may_share(self, source: Tensor, result: Tensor) -> bool:
         return (source, result) in getattr(self.run, "in_place", ())

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from lite.core import Context, Node, Registration, Tensor, TensorSpec
 from lite.core.protocol import Callee
+from lite.core.repeating import Repeatable
 from lite.errors import NodeError, ShapeError
 from lite.kernels.definition import CONVERT_AGAIN, register
 from lite.kernels.inlined_body import InlinedBody, resized
@@ -258,4 +259,4 @@ def _invoke_call_once(context: Context, node: Node) -> None:
         context.resources[node.user_data] = True
 
 
-_register("CALL_ONCE", _prepare_call_once, _invoke_call_once)
+_register("CALL_ONCE", _prepare_call_once, Repeatable(_invoke_call_once, calls=lambda _: ()))

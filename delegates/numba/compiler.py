@@ -10,6 +10,7 @@ import numpy as np
 
 from lite.compiler.graph import Graph
 from lite.compiler.values import Storage
+from lite.core.repeating import Calls, RepeatableRun
 from lite.delegates.numba.arena import Arena
 from lite.delegates.numba.emit.primitive import primitive_of
 from lite.delegates.numba.program import Program
@@ -48,7 +49,7 @@ def program_of(
     return result
 
 
-class _Maturing:
+class _Maturing(RepeatableRun):
     """The program for a further shape, which may never come again. It gets chains if it keeps being run."""
 
     in_place: Sequence[tuple[Storage, Storage]] = ()
@@ -64,3 +65,6 @@ class _Maturing:
             with contextlib.suppress(LimitError):  # then the first program has to do
                 self._program = self._make(form_chains=True)
         self._program()
+
+    def calls(self) -> Calls | None:
+        return self._program.calls() if self._runs >= _RUNS_BEFORE_CHAINS else None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import functools
 import itertools
 import math
 import sys
@@ -92,9 +91,8 @@ class Launcher:
         """Calls the kernel on each row of `records`, and looks between them whether to stop."""
         context, count = self._context, len(records.array)
         if count == 1:
-            record: Any = (ctypes.c_int64 * records.array.size).from_buffer(records.array.data)
-            return functools.partial(native_function(family, self._target), record)
-        cancellations, run = context.cancellations, native_function(WATCH, self._target)
+            return native_function(family, self._target, records)
+        cancellations = context.cancellations
         watch = Packed.copy_of(np.zeros(len(Watch._fields), np.int64))
         watch.array[:] = Watch(
             done=0,
@@ -109,7 +107,7 @@ class Launcher:
             deadline=_NEVER,
             longest=_NEVER,
         )
-        words, address = watch.array.data, watch.address
+        words, run = watch.array.data, native_function(WATCH, self._target, watch)
 
         # A run has pushed Python out of the caches, so each thing that this touches costs a microsecond.
         def start(_keeps: Packed = records) -> None:  # the kernel has only their address
@@ -120,13 +118,13 @@ class Launcher:
                 if context.deadline != math.inf:
                     context.CheckCancelled()
                     words[_DEADLINE] = int(min(max(context.deadline, 0) * 1e9, _NEVER))
-                run(address)
+                run()
 
         return start
 
     def _with_team(self, start: Callable[[], None], jobs: Packed) -> Callable[[], None]:
         target, threads, cores = self._target, self._threads, self._context.cpu_affinity
-        native_function(ASSIST, target)  # now, so that the first run compiles nothing
+        code_cache.address_of(Kernel(ASSIST.source), target)  # now, so that the first run compiles nothing
         teams, nobody = jobs.array[:, Job._fields.index("team")], team_words(target)
         joined: list[Packed | None] = [None]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import time
 import weakref
 from collections.abc import Callable, Sequence
@@ -11,7 +12,8 @@ import numpy as np
 
 from lite import limits
 from lite.compiler.values import Buffer, HeldStorage, Holder, Storage, rounded_up
-from lite.core import SLACK, Context, Lifetime, ProfileEvent, aligned_array, plan_arena
+from lite.core import SLACK, Context, Lifetime, ProfileEvent, Tensor, aligned_array, plan_arena
+from lite.core.repeating import Calls, RepeatableRun
 from lite.delegates.numba.arena import Arena
 from lite.delegates.numba.constants import Packed
 from lite.delegates.numba.emit.loop import unless_stopped
@@ -53,7 +55,7 @@ def _nothing() -> None:
     return None
 
 
-class Program:
+class Program(RepeatableRun):
     in_place: Sequence[tuple[Storage, Storage]] = ()
     """As the graph's."""
 
@@ -110,11 +112,18 @@ class Program:
             if holder.array is not array:
                 self._bind_held()
                 break
+        self._checked(self._start if self._context.profiler is None else self._run_timed)
+
+    def calls(self) -> Calls | None:
+        if not all(isinstance(border.storage, Tensor) for border in self._borders):
+            return None  # such a storage is made anew for each run
+        if any(holder.array is not array for holder, array in self._held):
+            return None  # the run has given a variable another shape
+        return [functools.partial(self._checked, self._start) if self._checks else self._start]
+
+    def _checked(self, start: Callable[[], None]) -> None:
         self._faults[0] = 0
-        if self._context.profiler is None:
-            self._start()
-        else:
-            self._run_timed()
+        start()
         if self._faults[0]:
             code, index = self._faults
             raise self._checks[code - 1].error(index)

@@ -23,6 +23,8 @@ from lite.delegates.numba.target import core_cache_bytes, has_unequal_cores
 _LONGEST_CHAIN = 10
 _BARRIER_CYCLES = 2500
 """What sharing a step costs: meeting at its end, and results that are then in another core's cache."""
+_TEAM_CYCLES = 12_000
+"""A program that computes less, with weights that stay in one core's cache, is done before a team gains."""
 _CALL_CYCLES = 150
 _BAND_CYCLES = 2500
 _EXCHANGED_BYTES_PER_CYCLE = 3
@@ -86,6 +88,8 @@ class Step(NamedTuple):
 
 def schedule(primitives: Sequence[Primitive], threads: int, *, form_chains: bool = True) -> list[Step]:
     """From the end: each step grows backwards for as long as that is estimated to pay."""
+    if threads > 1 and _is_slight(primitives):
+        threads = 1
     if threads == 1 and not form_chains:
         return list(map(_by_image, chains_by_image(primitives)))
     readers = defaultdict(list)
@@ -118,6 +122,11 @@ def schedule(primitives: Sequence[Primitive], threads: int, *, form_chains: bool
         steps.append(step or _best_step(chain, threads))
     steps = [_with_tails(step) if step.threads > 1 else step for step in reversed(steps)]
     return _side_by_side(steps) if form_chains else steps
+
+
+def _is_slight(primitives: Sequence[Primitive]) -> bool:
+    is_cached = sum(primitive.weight_bytes for primitive in primitives) <= core_cache_bytes()
+    return is_cached and sum(primitive.cycles for primitive in primitives) < _TEAM_CYCLES
 
 
 def _by_image(chain: Sequence[Primitive]) -> Step:

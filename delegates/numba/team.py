@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import contextlib
 import ctypes
+import functools
 import os
 import sys
 import threading
@@ -23,12 +24,14 @@ from lite.delegates.numba.target import Target
 Cores = frozenset[int] | None
 """Where threads may run; None is anywhere."""
 
-_NativeFunction = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+_NativeFunction = ctypes.CFUNCTYPE(None)
+"""Without argument types, since converting by them takes as long as the rest of a call."""
 
 
-def native_function(family: Family[Any], target: Target) -> Callable[[object], None]:
-    """A kernel to call from Python with the address of its arguments. It runs without the GIL."""
-    return _NativeFunction(code_cache.address_of(Kernel(family.source), target))
+def native_function(family: Family[Any], target: Target, arguments: Packed) -> Callable[[], None]:
+    """A kernel with its arguments, to call from Python. It runs without the GIL."""
+    record = (ctypes.c_int64 * arguments.array.size).from_buffer(arguments.array.data)
+    return functools.partial(_NativeFunction(code_cache.address_of(Kernel(family.source), target)), record)
 
 
 def _system_yield() -> int:
@@ -53,7 +56,7 @@ class Team:
     def __init__(self, target: Target) -> None:
         self.turn = threading.Lock()
         self.words = team_words(target)
-        self._assist = native_function(ASSIST, target)
+        self._target = target
         self._helpers: list[threading.Thread] = []
         self._size = 1
         self._cores: Cores = None
@@ -83,8 +86,10 @@ class Team:
         self._size = max(self._size, threads)
         with contextlib.suppress(RuntimeError):  # the system allows no more threads
             for thread in range(len(self._helpers) + 1, self._size):
+                member = Packed.copy_of(np.array(Member(self.words.address, thread), np.int64))
+                arguments = (thread, native_function(ASSIST, self._target, member))
                 helper = threading.Thread(
-                    target=self._help, args=(thread,), name=f"lite-{thread}", daemon=True
+                    target=self._help, args=arguments, name=f"lite-{thread}", daemon=True
                 )
                 helper.start()
                 self._helpers.append(helper)
@@ -97,12 +102,11 @@ class Team:
             if alarm := self._sleepers.pop(thread, None):
                 alarm.release()
 
-    def _help(self, thread: int) -> None:
-        member = Packed.copy_of(np.array(Member(self.words.address, thread), np.int64))
+    def _help(self, thread: int, assist: Callable[[], None]) -> None:
         alarm, stop = threading.Lock(), self.words.array[TEAM_STOP // 8 :]
         alarm.acquire()
         while not stop[0]:
-            self._assist(member.address)
+            assist()
             self._sleepers[thread] = alarm
             if thread < self._seats or stop[0]:  # the leader may have looked for sleepers just before
                 self._wake([thread])

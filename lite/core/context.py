@@ -166,7 +166,7 @@ class SubgraphContext(Context):
                 f"{tensor} already has a buffer of delegate {quoted(tensor.delegate.name)}",
                 remedy=f"Give {quoted(delegate.name)} its value through tensor.data instead.",
             )
-        old = tensor.buffer_handle
+        old, self._shared.shortcut = tensor.buffer_handle, None
         if handle is None:
             tensor.attach(None, None, None)
         else:

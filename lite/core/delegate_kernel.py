@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from lite.core.node_graph import NodeGraph
 from lite.core.preparation import Outcome, Preparation, shapes_key
 from lite.core.protocol import Context, Delegate, Node, Registration
+from lite.core.repeating import Calls, repeating_calls, unwrapped
 from lite.core.shape_cache import ShapeCache
 from lite.core.spec import ValueNotKnown
 from lite.errors import CancelledError, DelegateError, LimitError, NodeError
@@ -25,7 +26,7 @@ class DelegateKernel:
     ) -> None:
         self._graph = graph
         self._delegate = delegate
-        self._registration = registration
+        self._registration, self._invoke = registration, unwrapped(registration.invoke)
         self._members = members
         self._has_dynamic_member = False
         self._has_failed = False
@@ -69,10 +70,13 @@ class DelegateKernel:
     def invoke(self, context: Context, node: Node) -> None:
         if not self._has_failed:
             try:
-                return self._registration.invoke(context, node)
+                return self._invoke(context, node)
             except Exception as error:
                 self._contain(error, node)
         self.invoke_members(context)
+
+    def calls(self, node: Node) -> Calls | None:
+        return None if self._has_failed else repeating_calls(self._registration.invoke, node)
 
     def free(self, context: Context, user_data: object) -> None:
         self._preparations.clear()

@@ -12,6 +12,7 @@ from lite.core.delegate_kernel import DelegateKernel
 from lite.core.node_graph import NodeGraph
 from lite.core.partitioning import Grouping, contract, partition
 from lite.core.protocol import Claim, Context, Delegate, DelegateParams, Node, Registration, Selection
+from lite.core.repeating import Repeatable
 from lite.errors import DelegateError
 
 
@@ -162,7 +163,10 @@ class DelegateTable:
             operands=inputs,
             outputs=tuple(graph.tensors[index] for index in params.output_tensors),
             registration=Registration(
-                name="DELEGATE", prepare=kernel.prepare, invoke=kernel.invoke, free=kernel.free
+                name="DELEGATE",
+                prepare=kernel.prepare,
+                invoke=Repeatable(kernel.invoke, kernel.calls),
+                free=kernel.free,
             ),
             user_data=user_data,
             partition=params,

@@ -11,6 +11,7 @@ import numpy as np
 from lite.core.arena import Lifetime, plan_arena
 from lite.core.profiler import ProfileEvent
 from lite.core.protocol import Context, Node
+from lite.core.repeating import unwrapped
 from lite.core.shared_state import SharedState
 from lite.core.storage import aligned_bytes
 from lite.core.tensor import AllocationType, Tensor
@@ -46,7 +47,7 @@ class Segment:
         self.nodes = nodes
         self.end = start + len(nodes)
         self.calls: list[tuple[Node, Callable[[Context, Node], None]]] = [
-            (node, node.registration.invoke)
+            (node, unwrapped(node.registration.invoke))
             for node in nodes
             if node.registration and (node.partition or not node.is_folded)
         ]

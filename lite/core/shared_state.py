@@ -6,7 +6,7 @@ import contextlib
 import ctypes
 import math
 import time
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -39,6 +39,9 @@ class SharedState:
     deadline: float | None = None
     """When the present run must end, on the monotonic clock. Cancelling moves it to the far past."""
     cancellations: ctypes.c_int64 = field(default_factory=ctypes.c_int64)
+    shortcut: Callable[[], None] | None = None
+    """Runs the primary subgraph just as it last ran, without the checks that passed then. Whatever could
+    change their outcome clears it: an ordinary run of any subgraph, a new plan, a handle or a profiler."""
 
     @contextlib.contextmanager
     def shapes_only(self) -> Iterator[None]:

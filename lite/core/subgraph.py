@@ -16,6 +16,7 @@ from lite.core.delegation import Delegation, Offer, Order
 from lite.core.node_graph import Checkpoint, NodeGraph
 from lite.core.preparation import Outcome, Preparation, shapes_key
 from lite.core.protocol import Delegate, Node
+from lite.core.repeating import only_call
 from lite.core.segment import Segment, last_uses
 from lite.core.shape_cache import ShapeCache
 from lite.core.shared_state import SharedState
@@ -234,7 +235,7 @@ class Subgraph:
         self.segments.append(segment)
 
     def _drop_segments(self, first: int) -> None:
-        dropped = self.segments[first:]
+        dropped, self.shared.shortcut = self.segments[first:], None
         del self.segments[first:]  # at once, so that Ctrl-C leaves none half released
         for segment in dropped:
             segment.release()
@@ -254,7 +255,7 @@ class Subgraph:
             )
         shared, context, node = self.shared, self.context, None
         is_watched = shared.profiler is not None or shared.poison_released_memory
-        segment, count = self.segments[0], 1
+        segment, count, shared.shortcut = self.segments[0], 1, None
         try:
             self.is_busy = True
             while True:
@@ -272,6 +273,24 @@ class Subgraph:
             self._graph.blame(node, error)
         finally:
             self.is_busy = False
+
+    def shortcut(self) -> Callable[[], None] | None:
+        """After a run: one call that repeats it, if the plan comes down to that."""
+        shared, segment, blame = self.shared, self.segments[0], self._graph.blame
+        is_watched = shared.profiler is not None or shared.poison_released_memory
+        if is_watched or segment.dynamic_outputs or self.priorities is not None:
+            return None
+        if (found := only_call(node for node, _ in segment.calls)) is None:
+            return None
+        node, call = found
+
+        def repeat() -> None:
+            try:
+                call()
+            except Exception as error:
+                blame(node, error)
+
+        return repeat
 
     def _segment_after(self, segment: Segment, position: int) -> Segment:
         shapes = [tensor.shape for tensor in segment.dynamic_outputs]

@@ -80,7 +80,11 @@ class Engine:
             self.feed(subgraph, inputs)
             if timeout is not None:
                 self.shared.deadline = deadline_after(timeout)
-            self.invoke(subgraph)
+                self.invoke(subgraph)
+            elif subgraph.index:
+                self.invoke(subgraph)
+            else:
+                (self.shared.shortcut or self.invoke_primary)()
             return [tensor.data.copy() for tensor in outputs]
 
     def feed(self, subgraph: Subgraph, inputs: Mapping[Tensor, Array]) -> None:
@@ -122,6 +126,12 @@ class Engine:
         except BaseException:
             self.unwind()
             raise
+
+    def invoke_primary(self) -> None:
+        """`invoke`, which leaves a shortcut for the next run if it can."""
+        self.invoke(primary := self.subgraphs[0])
+        if self._is_plain and self._blas_threads is None:
+            self.shared.shortcut = primary.shortcut()
 
     def start_over(self) -> None:
         """After a change of a setting: delegates choose again, and all kernels prepare again."""

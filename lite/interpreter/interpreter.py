@@ -166,7 +166,7 @@ class Interpreter:
 
     @profiler.setter
     def profiler(self, profiler: Profiler | None) -> None:
-        self._engine.shared.profiler = profiler
+        self._engine.shared.profiler, self._engine.shared.shortcut = profiler, None
 
     def memory_stats(self) -> MemoryStats:
         """The bytes held now, and the most that were ever held, by purpose."""
@@ -288,8 +288,13 @@ class Interpreter:
         """Run the model. After `timeout` seconds, it ends with `CancelledError` at its next node or step."""
         engine = self._engine
         with engine.exclusive() if engine.lock.locked() else engine.lock:
-            engine.shared.deadline = None if timeout is None else deadline_after(timeout)
-            engine.invoke(self._primary)
+            shared = engine.shared
+            if timeout is None:
+                shared.deadline = None
+                (shared.shortcut or engine.invoke_primary)()
+            else:
+                shared.deadline = deadline_after(timeout)
+                engine.invoke(self._primary)
 
     def Cancel(self) -> None:
         """From any thread: end the present run, if any, with `CancelledError` at its next node or step."""
@@ -343,8 +348,8 @@ class Interpreter:
 
     def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Any:
         """A copy of a tensor's value; a NumPy scalar if it is a number of rank 0."""
-        tensor = self._numeric_interface.get(tensor_index) if type(tensor_index) is int else None
-        tensor = tensor if subgraph_index == 0 else None
+        is_usual = type(tensor_index) is int and subgraph_index == 0
+        tensor = self._numeric_interface.get(tensor_index) if is_usual else None
         if tensor and not self._engine.lock.locked() and (value := tensor.snapshot(_SHORT_BYTES)) is not None:
             return value
         with self._engine.exclusive():

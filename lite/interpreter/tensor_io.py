@@ -71,7 +71,7 @@ def require_free_dimensions(subgraph: Subgraph, tensor: Tensor, shape: Shape) ->
 
 def as_value(subgraph: Subgraph, tensor: Tensor, given: Any, *, adopt_type: bool = False) -> Array:
     """`given` as an array of the tensor's type. With `adopt_type`, Python's own numbers take that type."""
-    if type(given) is np.ndarray and given.dtype is tensor.dtype and not given.dtype.hasobject:
+    if type(given) is np.ndarray and given.dtype == tensor.dtype and not given.dtype.hasobject:
         return given
     try:
         is_plain = not hasattr(given, "dtype")

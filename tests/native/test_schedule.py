@@ -3,10 +3,12 @@
 import itertools
 from unittest import mock
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lite import GraphBuilder
 from lite.delegates.numba import chains, compiler, schedule
 from support.guards import tiny_machine
 from support.native import assert_identical, open_native, recorded_steps
@@ -121,3 +123,12 @@ def test_each_thread_of_a_long_step_ends_on_short_tasks_that_change_no_result(
     for first, *tails in (sizes[: step.tasks // 2], sizes[step.tasks // 2 :]):
         assert 0 < min(tails) <= max(tails) < first
     assert_identical(shared, run(open_native(model), x))
+
+
+@pytest.mark.parametrize(("cache_bytes", "threads"), [(512 << 10, 1), (128 << 10, 2)])
+def test_a_slight_program_is_shared_only_if_its_weights_overflow_one_cache(cache_bytes, threads):
+    graph = GraphBuilder()
+    product = graph.add("FULLY_CONNECTED", graph.input((1, 512)), np.ones((128, 512), np.float32))
+    with mock.patch.object(schedule, "core_cache_bytes", lambda: cache_bytes), recorded_steps() as steps:
+        open_native(graph.build(product), 2).allocate_tensors()
+    assert [step.threads for step in steps] == [threads]

@@ -95,6 +95,6 @@ def guarded_memory():
 def tiny_machine(cache_bytes, far_bytes_per_cycle=0.05):
     """A machine with a tiny cache, slow memory and free barriers, on which chains and threads always pay."""
     costs = {"_BARRIER_CYCLES": 1, "_CALL_CYCLES": 0, "_FAR_BYTES_PER_CYCLE": far_bytes_per_cycle}
-    costs["_SHORTEST_TAIL_CYCLES"] = 0
+    costs |= {"_SHORTEST_TAIL_CYCLES": 0, "_TEAM_CYCLES": 0}
     with _replaced(core_cache_bytes, lambda: cache_bytes), mock.patch.multiple(schedule, **costs):
         yield
