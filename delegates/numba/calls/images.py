@@ -33,7 +33,7 @@ class Window(NamedTuple):
     padding: int = 0
     """One pixel of the value that lies outside the image."""
     table: int = 0
-    """Room for the addresses of one tile's taps."""
+    """Room for the addresses of two tiles' taps."""
     weights_step: int = 0
     activation: int = 0
     low: float = 0.0
@@ -47,7 +47,7 @@ WINDOW_TABLE_BYTES = 256
 DOT_DEPTH = 3
 """The taps of a depthwise convolution that go into one dot product: a column of the usual window."""
 SHARING_WINDOWS = ((3, 1), (3, 2), (5, 1), (5, 2))
-"""The widths and strides for which a depthwise kernel shares loads between pixels."""
+"""The widths and strides for which a kernel shares loads between pixels. A wider window takes several."""
 TILE_PIXELS = (8, 7, 4)
 
 

@@ -46,6 +46,7 @@ class _WindowRows(LayerRows):
         )
         self._is_column = op.source.shape[2] == width == op.horizontal.size == 1 and not op.horizontal.before
         """An image of one column is laid out like one of one row, which fills the tiles better."""
+        self._down, self._across = (Axis(), op.vertical) if self._is_column else (op.vertical, op.horizontal)
         self._source_row_bytes = op.source.shape[2] * channels * op.source.itemsize
         self._prepared: tuple[str, float, int, int] | None = None
         self._patterns: dict[int, Pattern] = {}
@@ -88,10 +89,10 @@ class _WindowRows(LayerRows):
             variant: Variant = (operation, "f64", min(TILE_PIXELS), 1, 1)
         else:
             variant = code.any_of(WINDOW, _variants(operation, op.source.kind, columns, self._sharing()))
-        down, across = (Axis(), op.vertical) if self._is_column else (op.vertical, op.horizontal)
+        down, across = self._down, self._across
         channels, dtype = op.source.shape[3], _DTYPES[op.source.kind]
         padding = code.noted_table(op, f"padding {channels}", lambda: np.full(channels, fill, dtype))
-        table = code.workspace(WINDOW_TABLE_BYTES * (down.size * across.size + DOT_DEPTH))
+        table = code.workspace(2 * WINDOW_TABLE_BYTES * (down.size * across.size + DOT_DEPTH))
         key = (variant, down[:3], across[:3], channels)
         if key not in op.notes:
             arguments = Window(
@@ -141,12 +142,11 @@ class DepthwiseRows(_WindowRows):
         return operation, self.op.source.zero_point, code.keep(notes[key]), notes[key].array.strides[0]
 
     def _sharing(self) -> tuple[int, int]:
-        axis = self.op.vertical if self._is_column else self.op.horizontal
-        return (
-            (axis.size, axis.stride)
-            if axis.dilation == 1 and (axis.size, axis.stride) in SHARING_WINDOWS
-            else (1, 1)
-        )
+        axis = self._across
+        fitting = [(taps, s) for taps, s in SHARING_WINDOWS if s == axis.stride and taps <= axis.size]
+        if not fitting or axis.dilation > 1 or self.op.is_exact:
+            return 1, 1
+        return min(fitting, key=lambda sharing: ceil_div(axis.size, sharing[0]) * (sharing[0] + 1))
 
     def _blocks(self, lanes: int, uses_dot: bool) -> Packed:
         """For each vector of channels: the bias, the scales or slopes, then the taps."""
@@ -157,13 +157,17 @@ class DepthwiseRows(_WindowRows):
             bias, factors = _in_two_floats(bias)
         elif self.op.weights.scales is not None:
             factors = requantization_scales(self.op.source, self.op.weights.scales, self.output)
-        taps = self._sharing()[0] if uses_dot else 0
+        taps, width = self._sharing()[0], self._across.size
 
         def pack() -> Packed:
-            weights = self.op.weights.load().reshape(-1, channels)
-            first = bias - zero_point * weights.sum(0, np.int64) if zero_point else bias
+            weights = self.op.weights.load().reshape(-1, width, channels)
+            first = bias - zero_point * weights.sum((0, 1), np.int64) if zero_point else bias
+            weights = _in_groups(weights, taps)
             if self.op.source.kind == "i16":
-                words = _wide_words(first, factors, weights)
+                words = [
+                    *_wide_header(first, factors, self.op.vertical.size * self.op.horizontal.size),
+                    *weights.astype(np.int32),
+                ]
             else:
                 words = [first.astype(np.int32 if uses_dot else np.float32), factors.astype(np.float32)]
                 words.extend(_dot_words(weights, taps) if uses_dot else weights.astype(np.float32))
@@ -172,9 +176,29 @@ class DepthwiseRows(_WindowRows):
 
         return shared(
             self.op.weights.key,
-            (lanes, taps, self.op.source.kind, bias.tobytes(), factors.tobytes(), zero_point),
+            (
+                lanes,
+                taps,
+                width,
+                uses_dot,
+                self.op.source.kind,
+                bias.tobytes(),
+                factors.tobytes(),
+                zero_point,
+            ),
             pack,
         )
+
+
+def _in_groups(weights: Array, taps: int) -> Array:
+    """From [row, tap, channel] to the order of the table. A tap that two groups hold must count once."""
+    width, twice = weights.shape[1], -weights.shape[1] % taps
+    grouped = np.concatenate([weights[:, : width + twice - taps], weights[:, width - taps :]], 1)
+    if twice and grouped.dtype.kind == "f":  # in halves, since 0 would turn an infinity into NaN
+        grouped[:, width - taps : width - taps + 2 * twice] /= 2
+    else:
+        grouped[:, width - taps : width - taps + twice] = 0
+    return grouped.reshape(-1, weights.shape[2])
 
 
 def _in_two_floats(integers: Array) -> tuple[Array, Array]:
@@ -183,15 +207,11 @@ def _in_two_floats(integers: Array) -> tuple[Array, Array]:
     return high, (integers - high.astype(np.float64)).astype(np.float32)
 
 
-def _wide_words(bias: Array, scales: Array, weights: Array) -> list[Array]:
+def _wide_header(bias: Array, scales: Array, taps: int) -> list[Array]:
     """The sum takes what of the bias fits 32 bits. It cannot cancel the rest, so floats will do for that."""
-    room = 2**31 - 1 - len(weights) * 2**22
+    room = 2**31 - 1 - taps * 2**22
     within = bias.clip(-room, room)
-    return [
-        within.astype(np.int32),
-        *np.array([scales, bias - within], np.float32),
-        *weights.astype(np.int32),
-    ]
+    return [within.astype(np.int32), *np.array([scales, bias - within], np.float32)]
 
 
 def _dot_words(weights: Array, taps: int) -> Array:

@@ -30,6 +30,7 @@ from lite.delegates.numba.native.tile import (
     cast,
     cell_of,
     each,
+    element,
     is_float,
     lanewise,
     reinterpreted,
@@ -116,7 +117,10 @@ def combine(operation: str, a: Tile, b: Tile) -> Tile:
     """The "sum", "max" or "min". A NaN in either operand stays."""
     if operation == "sum":
         return a + b
-    return select(b.is_nan(), b, maximum(a, b) if operation == "max" else minimum(a, b))
+    # All bits set make a NaN too, and setting them is quicker than choosing.
+    real, whole = (F32, I32) if element(b.type) == F32 else (F64, I64)
+    bits = cast("bitcast", maximum(a, b) if operation == "max" else minimum(a, b), whole)
+    return cast("bitcast", bits | cast("sext", b.is_nan(), whole), real)
 
 
 @macro

@@ -2,7 +2,7 @@
 
 A tile is some neighbouring pixels of one row, a vector or two of channels deep. The addresses of its taps
 go into a small table first, where those outside the image point at a pixel of padding; so the loop
-over the channels has no edge cases.
+over the channels has no edge cases. Tiles that are clear of the edges share one table, and add a shift.
 """
 
 from __future__ import annotations
@@ -44,8 +44,8 @@ from lite.delegates.numba.native.tile import (
 
 def window(operation: str, kind: str, pixels: int, taps: int, stride: int) -> Callable[[Window], None]:
     """`operation` is "sum", "max", "convolve" in floats, or "dot", which convolves bytes, `DOT_DEPTH`
-    rows of the table at a time. With `taps` over 1, the window is that wide, and neighbouring pixels,
-    `stride` apart, share their loads. With 1, each tap has a row of the table to itself.
+    rows of the table at a time. A row of the table serves `taps` neighbouring taps, for which pixels that
+    are `stride` apart share their loads. The last such group of a window's row may overlap the one before.
 
     The kind "i16" convolves in 32-bit integers. The rest of a larger bias follows the scales, as floats.
     The kind "f64" is float32 that is summed in doubles. Its convolution has a bias in two parts, and no
@@ -95,11 +95,11 @@ def window(operation: str, kind: str, pixels: int, taps: int, stride: int) -> Ca
         return fma(doubled(values), doubled(factor), total) if is_exact else fma(values, factor, total)
 
     @macro
-    def accumulate(a: Window, tile: Tile, slot: int, channel: int, weights: int) -> Tile:
+    def accumulate(a: Window, tile: Tile, slot: int, offset: int, weights: int) -> Tile:
         sums, vectors, rows = list(tile), tile.columns, weights + steps(taps) * vector_bytes
         factors = per_channel(a, rows, vectors, weights_kind) if has_weights else [None]
         for column in range(span):
-            addresses = read(slot + 8 * column + steps(depth) * WINDOW_TABLE_BYTES) + channel * size
+            addresses = read(slot + 8 * column + steps(depth) * WINDOW_TABLE_BYTES) + offset
             values = values_at(addresses, vectors)
             for pixel in range(pixels):
                 if 0 <= (tap := column - pixel * stride) < taps:
@@ -132,34 +132,48 @@ def window(operation: str, kind: str, pixels: int, taps: int, stride: int) -> Ca
             store_activated(a, addresses, tile, factors, count)
 
     def kernel(a: Window) -> None:
-        def tile(vectors: int, channel: int, block: int, places: Tile, end: int) -> None:
-            sums, weights, slot = initial(a, block, vectors), block + header_bytes, a.table
+        def note_window(slot: int, end: int, groups: int, top: int, left: int) -> None:
+            for tap_y in range(a.window_height):
+                for group in range(groups):
+                    tap_x = minimum(group * taps, a.window_width - taps)
+                    note_taps(a, slot, top + tap_y * a.dilation_y, left + tap_x * a.dilation_x)
+                    slot += WINDOW_TABLE_BYTES
+            while depth > 1 and slot < end:  # their weights are zero
+                note_taps(a, slot, top, left)
+                slot += WINDOW_TABLE_BYTES
+
+        def tile(
+            vectors: int, channel: int, block: int, places: Tile, table: int, end: int, shift: int
+        ) -> None:
+            sums, weights, slot = initial(a, block, vectors), block + header_bytes, table
             while True:
-                sums = accumulate(a, sums, slot, channel, weights)
+                sums = accumulate(a, sums, slot, shift + channel * size, weights)
                 weights, slot = weights + taps * vector_bytes, slot + depth * WINDOW_TABLE_BYTES
                 if slot == end:
                     break
             finish(a, sums, block, places, channel)
 
-        columns = 1 if taps > 1 else a.window_width
-        spare_rows = -(a.window_height * columns) % depth
+        groups = (a.window_width + taps - 1) // taps
+        table_bytes = (a.window_height * groups + depth - 1) // depth * depth * WINDOW_TABLE_BYTES
+        lowest = a.height - 1 - (a.window_height - 1) * a.dilation_y
+        rightmost = a.width - 1 - (a.window_width - 1) * a.dilation_x - (pixels - 1) * a.stride_x
+        noted = -1
         for row in range(a.output_rows):
             for first in range(0, a.output_width, pixels):
-                end = a.table
-                for tap_y in range(a.window_height):
-                    for tap_x in range(columns):
-                        y = a.top + row * a.stride_y + tap_y * a.dilation_y
-                        note_taps(a, end, y, a.left + first * a.stride_x + tap_x * a.dilation_x)
-                        end += WINDOW_TABLE_BYTES
-                for _ in range(spare_rows):
-                    note_taps(a, end, a.height, a.left)
-                    end += WINDOW_TABLE_BYTES
+                top, left = a.top + row * a.stride_y, a.left + first * a.stride_x
+                is_inner = (top >= 0) & (top <= lowest) & (left >= 0) & (left <= rightmost)
+                table = a.table + select(is_inner, table_bytes, 0)
+                end, corner = table + table_bytes, top * a.width + left
+                if not is_inner or noted < 0:
+                    note_window(table, end, groups, top, left)
+                    noted = select(is_inner, corner, noted)
+                shift = select(is_inner, (corner - noted) * a.channels * size, 0)
                 places = rows_from(first, pixels, a.output_width) + row * a.output_width
                 channel, block = 0, a.weights
                 while channel + (widest - 1) * lanes < a.channels:
-                    tile(widest, channel, block, places, end)
+                    tile(widest, channel, block, places, table, end, shift)
                     channel, block = channel + widest * lanes, block + widest * a.weights_step
                 if widest > 1 and channel < a.channels:
-                    tile(1, channel, block, places, end)
+                    tile(1, channel, block, places, table, end, shift)
 
     return kernel
