@@ -90,6 +90,7 @@ class Program(RepeatableRun):
         for family in kernels_to_launch(self._threads, pauses := _pauses(steps)):
             code.kernel(family, ())  # so that all are compiled together
         self._faults, self._checks = code.faults.array.data, code.checks
+        self._may_fault = bool(code.checks or code.poller)  # a loop that is stopped leaves a fault too
         self._memory, self._borrowed = [*code.constants, code.faults], code.borrowed
         table = self._link(code, lifetimes, scratch_bytes)
         self._move_in()
@@ -119,7 +120,7 @@ class Program(RepeatableRun):
             return None  # such a storage is made anew for each run
         if any(holder.array is not array for holder, array in self._held):
             return None  # the run has given a variable another shape
-        return [functools.partial(self._checked, self._start) if self._checks else self._start]
+        return [functools.partial(self._checked, self._start) if self._may_fault else self._start]
 
     def _checked(self, start: Callable[[], None]) -> None:
         self._faults[0] = 0

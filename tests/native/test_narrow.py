@@ -8,11 +8,8 @@ import pytest
 from lite.delegates.numba import code_cache
 from lite.delegates.numba.target import find_target
 from support.cases import between, constant, pick, single
-from support.guards import guarded_memory, tiny_machine
+from support.guards import check_guarded
 from support.native import (
-    assert_identical,
-    check_each_node,
-    checked_primitives,
     open_native,
     output_of,
     start_python,
@@ -45,12 +42,7 @@ def check_heads(count, target):
     """Returns how many variants of the kernel it met."""
     for seed in range(count):
         model, *inputs = random_head(seed)
-        with guarded_memory():
-            check_each_node(model, inputs, target=target)
-            checked_primitives(model, *inputs, target=target, steps=2)
-            whole = run(open_native(model, target=target), *inputs)
-            with tiny_machine(1 << 10):
-                assert_identical(run(open_native(model, 1 + seed % 3, target=target), *inputs), whole)
+        check_guarded(model, inputs, threads=1 + seed % 3, target=target)
     return sum(kernel.source.startswith("narrow.") for kernel, _ in code_cache._addresses)
 
 

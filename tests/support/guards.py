@@ -16,6 +16,8 @@ from lite.core.arena import ArenaPlan
 from lite.core.storage import ALIGNMENT
 from lite.delegates.numba import pages, schedule
 from lite.delegates.numba.target import core_cache_bytes
+from support.native import assert_identical, check_each_node, checked_primitives, open_native
+from support.oracle import run
 
 _PAGE = mmap.PAGESIZE
 _CANARY = 0xFF
@@ -89,6 +91,16 @@ def guarded_memory():
     ):
         yield
     guards.check()
+
+
+def check_guarded(model, inputs, *, threads, target):
+    """Between guards, each node and the whole match the reference, and small bands give the same bits."""
+    with guarded_memory():
+        check_each_node(model, inputs, target=target)
+        checked_primitives(model, *inputs, target=target, steps=2)
+        whole = run(open_native(model, target=target), *inputs)
+        with tiny_machine(1 << 10):
+            assert_identical(run(open_native(model, threads, target=target), *inputs), whole)
 
 
 @contextlib.contextmanager

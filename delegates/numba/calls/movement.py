@@ -27,9 +27,13 @@ class Copy(NamedTuple):
     output_step2: int
 
 
-TRANSPOSE_SIDE = 8
 COPY = Family("movement.copy", Copy, lambda _: combinations(("copy", "fill", "widen")))
-TRANSPOSE = Family("movement.transpose", Copy)
+
+TRANSPOSE_SIDE, INTERLEAVED_PIXELS = 8, 16
+TRANSPOSED_SIZES, FEW_CHANNELS = (1, 2, 4), (2, 3, 4)
+TRANSPOSE = Family("transposing.transpose", Copy, lambda _: combinations(TRANSPOSED_SIZES))
+INTERLEAVE = Family("transposing.interleave", Copy, lambda _: combinations(TRANSPOSED_SIZES, FEW_CHANNELS))
+SEPARATE = Family("transposing.separate", Copy, lambda _: combinations(TRANSPOSED_SIZES, FEW_CHANNELS))
 
 
 class Gather(NamedTuple):

@@ -22,6 +22,11 @@ HADAMARD = Family("hadamard.hadamard", Rows)
 ARG_MAX = Family("rows.arg_max", Rows, lambda _: combinations(IMAGE_KINDS, INDEX_KINDS))
 REDUCE_ROWS = Family("rows.reduce_rows", Rows, lambda _: _REDUCTIONS)
 
+LONGEST_SHORT_ROW = 64
+SHORT_SOFTMAX = Family("short_rows.short_softmax", Rows)
+SHORT_ARG_MAX = Family("short_rows.short_arg_max", Rows, lambda _: combinations(IMAGE_KINDS, INDEX_KINDS))
+SHORT_REDUCE = Family("short_rows.short_reduce", Rows, lambda _: _REDUCTIONS)
+
 
 class Columns(NamedTuple):
     """Reduce the middle axis of a dense [blocks, rows, columns] tensor."""

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from lite.compiler.expressions import CURVES, Opcode
 from lite.compiler.ops.elementwise import Elementwise
 from lite.compiler.ops.strided import StridedElementwise
 from lite.compiler.values import Value, View, ceil_div, rounded_up
 from lite.delegates.numba.calls import elementwise as calls
+from lite.delegates.numba.calls.movement import COPY, Copy
 from lite.delegates.numba.emit.instructions import steps_of
 from lite.delegates.numba.emit.layer import by_image, rows_read
 from lite.delegates.numba.emit.primitive import Extent, Primitive, emits
@@ -23,6 +24,13 @@ _FLAT_ROW = 128
 _MOST_MATRICES = 256
 _SHORTEST_STRIDED_ROW = 16
 _BLOCK_SIZE = 1024
+_LONGEST_JOINED_ROW, _JOINED_SIZE = 64, 256
+"""Short rows, such as the three colours of a pixel, are joined into ones of at least the second length."""
+_FEWEST_JOINED_ROWS = 4
+
+
+Places: TypeAlias = dict[Value, tuple[int, int]]
+"""For each tensor: its first element's address, and the elements from one row to the next."""
 
 
 class Layout(NamedTuple):
@@ -74,6 +82,16 @@ def _layout(shape: Shape, views: Mapping[Value, View]) -> Layout | None:
     return Layout(sides, dict(zip(operands, zip(*steps_by_axis, strict=True), strict=True)))
 
 
+def _rows_to_join(layout: Layout, lanes: int) -> int:
+    """So that they fill whole vectors. Each operand must have no gaps, or be the same for all rows."""
+    columns = layout.shape[2]
+    if columns > _LONGEST_JOINED_ROW or any(
+        b and (b, c) != (columns, 1) for _, b, c in layout.strides.values()
+    ):
+        return 1
+    return rounded_up(_JOINED_SIZE, math.lcm(columns, lanes)) // columns
+
+
 @emits(Elementwise)
 @emits(StridedElementwise)
 class ElementwiseRows(Primitive):
@@ -94,7 +112,9 @@ class ElementwiseRows(Primitive):
         )
         row_size = _FLAT_ROW if self._is_flat else layout.shape[2]
         rows, cost = ceil_div(size, row_size), sum(12 if s.opcode in CURVES else 2 for s in self._program) + 4
-        super().__init__(op, rows, cost * rows * rounded_up(row_size, target.lanes) / 16)
+        self._joined = 1 if self._is_flat else _rows_to_join(layout, target.lanes)
+        lanes = row_size if self._joined > 1 else rounded_up(row_size, target.lanes)
+        super().__init__(op, rows, cost * rows * lanes / 16)
         self.row_bytes, self._nbytes = row_size * op.output.itemsize, op.output.nbytes
 
     def row_start(self, row: int) -> int:
@@ -125,23 +145,49 @@ class ElementwiseRows(Primitive):
         strides = {**self.layout.strides, self.output: (height * columns, columns, 1)}
         if self._is_flat:
             first, end = (self.row_start(row) // self.output.itemsize for row in (start, stop))
-            self._call(code, 1, end - first, {x: (first * c, 0) for x, (_, _, c) in strides.items()})
+            places = {x: (self._address(code, x, first * c), 0) for x, (_, _, c) in strides.items()}
+            self._call(code, 1, end - first, places)
             return
         for matrix, first, end in by_image(start, stop, height):
-            places = {x: (matrix * a + first * b, b) for x, (a, b, _) in strides.items()}
-            self._call(code, end - first, columns, places)
+            places = {
+                x: (self._address(code, x, matrix * a + first * b), b) for x, (a, b, _) in strides.items()
+            }
+            if self._joined > 1 and end - first >= _FEWEST_JOINED_ROWS * self._joined:
+                self._call_joined(code, end - first, columns, places)
+            else:
+                self._call(code, end - first, columns, places)
 
-    def _address(self, code: Emitter, operand: Value) -> int:
-        view = self._views.get(operand)
-        return code.address(view.value) + view.first * view.value.itemsize if view else code.address(operand)
+    def _address(self, code: Emitter, operand: Value, element: int) -> int:
+        view = self._views.get(operand) or View.of(operand)
+        return code.address(view.value) + (view.first + element) * view.value.itemsize
 
-    def _call(self, code: Emitter, rows: int, columns: int, places: dict[Value, tuple[int, int]]) -> None:
-        """`places` has each tensor's first element, and the elements from one row to the next."""
+    def _workspace(self, code: Emitter, blocks: int) -> int:
+        """Room for so many blocks of floats after the registers."""
+        return (
+            code.workspace(4 * _BLOCK_SIZE * (self._registers + blocks)) + 4 * _BLOCK_SIZE * self._registers
+        )
+
+    def _call_joined(self, code: Emitter, rows: int, columns: int, places: Places) -> None:
+        """An operand that is the same for every row is first repeated, to the length of a joined one."""
+        count, joined = (
+            self._joined,
+            {x: (address, step * self._joined) for x, (address, step) in places.items()},
+        )
+        repeated = [x for x, (_, step) in places.items() if not step and x not in self._scalars]
+        for block, x in enumerate(repeated):
+            address, run = self._workspace(code, block + 1) + 4 * _BLOCK_SIZE * block, columns * x.itemsize
+            code.call(COPY, ("copy",), Copy(places[x][0], address, run, 0, 1, 0, 0, 1, 0, 0, count, 0, run))
+            joined[x] = (address, 0)
+        whole, rest = divmod(rows, count)
+        self._call(code, whole, count * columns, joined)
+        if rest:
+            last = {x: (address + whole * step * x.itemsize, 0) for x, (address, step) in joined.items()}
+            self._call(code, 1, rest * columns, last)
+
+    def _call(self, code: Emitter, rows: int, columns: int, places: Places) -> None:
         pitch = min(columns + -columns % code.target.lanes, _BLOCK_SIZE)
-
         words: dict[Value | int, tuple[int, ...]] = {
-            x: (self._address(code, x) + first * x.itemsize, step * x.itemsize, 1)
-            for x, (first, step) in places.items()
+            x: (address, step * x.itemsize, 1) for x, (address, step) in places.items()
         }
         for register in range(self._registers):
             first = code.workspace(4 * _BLOCK_SIZE * self._registers) + 4 * _BLOCK_SIZE * register

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from typing import TypeAlias
 
 import numpy as np
 
@@ -16,6 +17,10 @@ from lite.delegates.numba.emit.primitive import Extent, Primitive, emits
 from lite.delegates.numba.emitter import Emitter
 from lite.delegates.numba.target import Target
 from lite.schema import Shape
+
+_Loop: TypeAlias = tuple[int, int, int]
+"""A count, then the strides in the source and in the output."""
+_Kernel: TypeAlias = tuple[Family[calls.Copy], Variant]
 
 _ENOUGH_ROWS = 16
 _DTYPES = {
@@ -41,7 +46,7 @@ class CopyRows(Primitive):
             rows, self._row_axes = rows * shape[self._row_axes], self._row_axes + 1
         for piece in op.pieces:
             loops, run = _loops(piece, shape)
-            is_transposed = run == 1 and op.output.itemsize == 4
+            is_transposed = run == 1 and op.output.itemsize in calls.TRANSPOSED_SIZES
             runs += math.prod(count for count, _, _ in loops) // (
                 calls.TRANSPOSE_SIDE if is_transposed else 1
             )
@@ -100,12 +105,13 @@ class CopyRows(Primitive):
             source, size, mode = 0, output.itemsize, "fill"
             pattern = int(np.full(4, piece.content, _DTYPES[output.kind]).view(np.uint32)[0])
         loops = [(count, source_step * size, step * output.itemsize) for count, source_step, step in loops]
-        kernel: tuple[Family[calls.Copy], Variant] = (calls.COPY, (mode,))
+        kernel: _Kernel = (calls.COPY, (mode,))
         free_loops = len(loops)
-        if (mode, run, size) == ("copy", 1, 4) and (across := _transposed_loop(loops)):
+        if (mode, run) == ("copy", 1) and (found := _transposition(loops, size)):
+            across, kernel = found
             loops.remove(across)
             loops.insert(-1, across)
-            kernel, free_loops = (calls.TRANSPOSE, ()), len(loops) - 2
+            free_loops -= 2
         elif len(loops) > 1 and loops[-1][0] < min(loops[-2][0], calls.TRANSPOSE_SIDE) and run * size < 16:
             loops[-2:] = loops[:-3:-1]  # a short loop costs less outside a long one
         # The kernel has three loops. Any more are unrolled here, the shortest ones.
@@ -123,15 +129,26 @@ class CopyRows(Primitive):
             code.call(*kernel, arguments)
 
 
-def _transposed_loop(loops: Sequence[tuple[int, int, int]]) -> tuple[int, int, int] | None:
-    """A long loop that is contiguous in the source, if the last is a long one that is so in the output."""
-    if not loops or loops[-1][0] < calls.TRANSPOSE_SIDE or loops[-1][2] != 4:
+def _transposition(loops: Sequence[_Loop], size: int) -> tuple[_Loop, _Kernel] | None:
+    """A loop that is contiguous in the source while the last is so in the output, and their kernel."""
+    if size not in calls.TRANSPOSED_SIZES or not loops or loops[-1][2] != size:
         return None
-    return next((loop for loop in loops[:-1] if loop[0] >= calls.TRANSPOSE_SIDE and loop[1] == 4), None)
+    columns, column_step, _ = loops[-1]
+    for loop in loops[:-1]:
+        rows, row_step, pitch = loop
+        if row_step != size:
+            continue
+        if min(rows, columns) >= calls.TRANSPOSE_SIDE:
+            return loop, (calls.TRANSPOSE, (size,))
+        if columns in calls.FEW_CHANNELS and pitch == columns * size and rows >= calls.INTERLEAVED_PIXELS:
+            return loop, (calls.INTERLEAVE, (size, columns))
+        if rows in calls.FEW_CHANNELS and column_step == rows * size and columns >= calls.INTERLEAVED_PIXELS:
+            return loop, (calls.SEPARATE, (size, rows))
+    return None
 
 
-def _loops(piece: Piece, output_shape: Shape) -> tuple[list[tuple[int, int, int]], int]:
-    """As few (count, source stride, output stride) as describe the piece, and the run inside them."""
+def _loops(piece: Piece, output_shape: Shape) -> tuple[list[_Loop], int]:
+    """As few loops as describe the piece, and the run inside them."""
     output_strides = dense_strides(output_shape)
     source_strides = piece.content.strides if isinstance(piece.content, View) else output_strides
     loops = [(1, 1, 1)]

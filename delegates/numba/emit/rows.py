@@ -17,12 +17,20 @@ class Rowwise(Primitive):
     op: Unary
     effort = 1.0
     """Against a layer norm's."""
+    short_vectors = 0
+    """Up to so long, a row is quicker in a lane of its own."""
 
     def __init__(self, op: Unary, target: Target) -> None:
-        rows = op.source.shape[0]
-        super().__init__(
-            op, rows, self.effort * rows * (15 + 6 * ceil_div(op.source.size // rows, target.lanes))
+        rows, columns = op.source.shape[:2]
+        size, longest = (
+            op.source.size // rows,
+            min(self.short_vectors * target.lanes, calls.LONGEST_SHORT_ROW),
         )
+        self._is_short = size == columns <= longest
+        row_cycles = (
+            10 * (columns + 2) / target.lanes if self._is_short else 15 + 6 * ceil_div(size, target.lanes)
+        )
+        super().__init__(op, rows, self.effort * rows * row_cycles)
 
     def _matrix(self, code: Emitter, start: int, stop: int) -> tuple[int, int, int, int]:
         """The source, the output, the rows and the columns."""
@@ -34,10 +42,14 @@ class Rowwise(Primitive):
 @emits(Softmax)
 class SoftmaxRows(Rowwise):
     op: Softmax
-    effort = 2.5
+    effort, short_vectors = 2.5, 3
 
     def emit(self, code: Emitter, start: int, stop: int) -> None:
-        code.call(calls.SOFTMAX, (), calls.Rows(*self._matrix(code, start, stop), self.op.factor))
+        code.call(
+            calls.SHORT_SOFTMAX if self._is_short else calls.SOFTMAX,
+            (),
+            calls.Rows(*self._matrix(code, start, stop), self.op.factor),
+        )
 
 
 @emits(Hadamard)
@@ -64,21 +76,30 @@ class NormalizedRows(Rowwise):
 @emits(ArgMax)
 class ArgMaxRows(Rowwise):
     op: ArgMax
+    short_vectors = 8
 
     def emit(self, code: Emitter, start: int, stop: int) -> None:
         arguments = calls.Rows(*self._matrix(code, start, stop), self.op.factor)
-        code.call(calls.ARG_MAX, (self.op.source.kind, self.output.kind), arguments)
+        code.call(
+            calls.SHORT_ARG_MAX if self._is_short else calls.ARG_MAX,
+            (self.op.source.kind, self.output.kind),
+            arguments,
+        )
 
 
 @emits(Reduce)
 class ReducedRows(Rowwise):
     op: Reduce
-    effort = 0.25
+    effort, short_vectors = 0.25, 3
 
     def emit(self, code: Emitter, start: int, stop: int) -> None:
         op, matrix = self.op, self._matrix(code, start, stop)
         columns, variant = op.source.shape[2], (op.operation, op.source.kind)
         if columns == 1:
-            code.call(calls.REDUCE_ROWS, variant, calls.Rows(*matrix, op.factor))
+            code.call(
+                calls.SHORT_REDUCE if self._is_short else calls.REDUCE_ROWS,
+                variant,
+                calls.Rows(*matrix, op.factor),
+            )
         else:
             code.call(calls.REDUCE_COLUMNS, variant, calls.Columns(*matrix, columns, op.factor))

@@ -117,10 +117,12 @@ def combine(operation: str, a: Tile, b: Tile) -> Tile:
     """The "sum", "max" or "min". A NaN in either operand stays."""
     if operation == "sum":
         return a + b
+    extreme = maximum(a, b) if operation == "max" else minimum(a, b)
+    if not is_float(b.type):
+        return extreme
     # All bits set make a NaN too, and setting them is quicker than choosing.
     real, whole = (F32, I32) if element(b.type) == F32 else (F64, I64)
-    bits = cast("bitcast", maximum(a, b) if operation == "max" else minimum(a, b), whole)
-    return cast("bitcast", bits | cast("sext", b.is_nan(), whole), real)
+    return cast("bitcast", cast("bitcast", extreme, whole) | cast("sext", b.is_nan(), whole), real)
 
 
 @macro

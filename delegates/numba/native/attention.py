@@ -47,7 +47,7 @@ from lite.delegates.numba.native.memory import (
     store,
     write,
 )
-from lite.delegates.numba.native.movement import transposed
+from lite.delegates.numba.native.shuffling import transposed
 from lite.delegates.numba.native.tile import F32, Operand, Site, Tile, as_tile, each, looped, shuffle, stacked
 
 _LOWEST = -3.4028234663852886e38

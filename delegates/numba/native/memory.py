@@ -108,7 +108,10 @@ def load_integers(addresses: Addresses, kind: str, columns: int = 1) -> Tile:
 @macro
 def load_floats(addresses: Addresses, kind: str = "f32", columns: int = 1) -> Tile:
     """Vectors of any kind, as floats."""
-    stored = load(addresses, kind, columns)
+    return as_floats(load(addresses, kind, columns), kind)
+
+
+def as_floats(stored: Tile, kind: str) -> Tile:
     if kind in ("f32", "f16"):
         return stored if kind == "f32" else from_halves(stored)
     return cast("sitofp", cast("zext" if kind == "u8" else "sext", stored, I32), F32)

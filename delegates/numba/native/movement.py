@@ -8,12 +8,10 @@ from llvmlite import ir
 
 from lite.compiler.values import KIND_BYTES
 from lite.delegates.numba.calls.declaration import Fault, offsets_in
-from lite.delegates.numba.calls.movement import TRANSPOSE_SIDE, Copy, Gather
-from lite.delegates.numba.native.arithmetic import minimum
+from lite.delegates.numba.calls.movement import Copy, Gather
 from lite.delegates.numba.native.macro import macro
-from lite.delegates.numba.native.memory import load_as, read, splat, steps, store, write
+from lite.delegates.numba.native.memory import load_as, read, splat, store, write
 from lite.delegates.numba.native.tile import (
-    F32,
     I8,
     I16,
     I32,
@@ -25,11 +23,7 @@ from lite.delegates.numba.native.tile import (
     either,
     reinterpreted,
     shuffle,
-    stacked,
 )
-
-_STRIP = 128
-"""The rows of the source that a transposition takes at a time, so that their lines stay in the cache."""
 
 
 @macro
@@ -101,49 +95,6 @@ def copy(mode: str) -> Callable[[Copy], None]:
                             store(output + at * growth, _piece(mode, vector, source + at, a.pattern))
                         store(output + last * growth, tail)
                     source, output = source + a.source_step2, output + a.output_step2
-
-    return kernel
-
-
-@macro
-def transposed(tile: Tile) -> Tile:
-    """A square of vectors: log2(side) rounds of interleaving its two halves."""
-    side = tile.rows
-    for _ in range(side.bit_length() - 1):
-        halves = (
-            [lane for i in range(at, at + side // 2) for lane in (i, i + side)] for at in (0, side // 2)
-        )
-        low, high = (
-            each(lambda a, b, lanes=lanes: shuffle(a, b, lanes), tile[: side // 2], tile[side // 2 :])
-            for lanes in halves
-        )
-        tile = stacked([row for pair in zip(low, high, strict=True) for row in pair])
-    return tile
-
-
-@macro
-def _load_square(source: int, step: int, side: int) -> Tile:
-    return load_as(source + steps(side) * step, ir.VectorType(F32, side))
-
-
-def transpose() -> Callable[[Copy], None]:
-    """Four-byte elements, where loop 1 is contiguous in the source and loop 2 in the output.
-
-    Both are at least `TRANSPOSE_SIDE` long. The last square of each overlaps the one before.
-    """
-    side = min(TRANSPOSE_SIDE, Site.target.lanes)
-
-    def kernel(a: Copy) -> None:
-        for i in range(a.count0):
-            for first_k in range(0, a.count2, _STRIP):
-                for rough_j in range(0, a.count1, side):
-                    j = minimum(rough_j, a.count1 - side)
-                    for rough_k in range(first_k, minimum(first_k + _STRIP, a.count2), side):
-                        k = minimum(rough_k, a.count2 - side)
-                        source = a.source + i * a.source_step0 + 4 * j + k * a.source_step2
-                        output = a.output + i * a.output_step0 + j * a.output_step1 + 4 * k
-                        square = transposed(_load_square(source, a.source_step2, side))
-                        store(steps(side) * a.output_step1 + output, square)
 
     return kernel
 

@@ -70,21 +70,29 @@ def _across_lanes_rounded(operation: str, totals: Tile) -> Tile:
 def reduce_columns(operation: str, kind: str) -> Callable[[Columns], None]:
     lanes, size, identity = Site.target.lanes, KIND_BYTES[kind], IDENTITIES[operation]
 
+    widest = 2 if lanes < 16 else 1  # so that few lines are fetched twice
+
     def kernel(a: Columns) -> None:
-        row_bytes, whole = a.columns * size, a.rows & -_HEIGHT
+        def strip(vectors: int, block: int, at: int) -> None:
+            row_bytes, whole = a.columns * size, a.rows & -_HEIGHT
+            source, rest = a.source + block * a.rows * row_bytes + at * size, splat(identity, 1, vectors)
+            for row in range(whole, a.rows):
+                rest = combine(operation, rest, load_floats(source + row * row_bytes, kind, vectors))
+            total = doubled(rest)
+            for start in range(0, whole, _RUN):
+                run = splat(identity, _HEIGHT, vectors)
+                for row in range(start, minimum(start + _RUN, whole), _HEIGHT):
+                    values = load_floats((steps(_HEIGHT) + row) * row_bytes + source, kind, vectors)
+                    run = combine(operation, run, values)
+                total = combine(operation, total, doubled(across_rows(operation, run)))
+            store(a.output + (block * a.columns + at) * 4, rounded(total) * a.factor, a.columns - at)
+
         for block in range(a.blocks):
-            for at in range(0, a.columns, lanes):
-                source, rest = a.source + block * a.rows * row_bytes + at * size, splat(identity)
-                for row in range(whole, a.rows):
-                    rest = combine(operation, rest, load_floats(source + row * row_bytes, kind))
-                total = doubled(rest)
-                for start in range(0, whole, _RUN):
-                    run = splat(identity, _HEIGHT)
-                    for row in range(start, minimum(start + _RUN, whole), _HEIGHT):
-                        values = load_floats((steps(_HEIGHT) + row) * row_bytes + source, kind)
-                        run = combine(operation, run, values)
-                    total = combine(operation, total, doubled(across_rows(operation, run)))
-                store(a.output + (block * a.columns + at) * 4, rounded(total) * a.factor, a.columns - at)
+            wide = a.columns & -widest * lanes if widest > 1 else 0
+            for at in range(0, wide, widest * lanes):
+                strip(widest, block, at)
+            for at in range(wide, a.columns, lanes):
+                strip(1, block, at)
 
     return kernel
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lite.compiler.expressions import Apply, Opcode
+from lite.compiler.expressions import Apply, Opcode, clamped
 from lite.compiler.lowering.builder import (
     EIGHT_BIT,
     Builder,
@@ -24,6 +24,7 @@ from lite.compiler.lowering.builder import (
     quantized,
     require_real,
 )
+from lite.compiler.ops.elementwise import Elementwise
 from lite.compiler.ops.layers import (
     Axis,
     BatchMatmul,
@@ -176,6 +177,9 @@ class _Weighted:
 
     def convolve_depthwise(self, image: Shape, vertical: Axis, horizontal: Axis) -> Value:
         channels = self.weights.shape[3]
+        is_pointwise = (vertical[:2], horizontal[:2], image[3]) == ((1, 1), (1, 1), channels)
+        if is_pointwise and self.source.kind == "f32" and self.multipliers is None:
+            return self._scale_channels(image)
         depthwise = Depthwise(
             source=self.source.reshaped(*image),
             weights=self.weights.reshaped(*self.weights.shape[1:]),
@@ -190,6 +194,15 @@ class _Weighted:
         repeated = self.builder.broadcast(self.source.reshaped(*image, 1), (*image, channels // image[3]))
         return self.builder.add(
             dataclasses.replace(depthwise, source=repeated.reshaped(*image[:3], channels))
+        )
+
+    def _scale_channels(self, image: Shape) -> Value:
+        """Some converters write a batch norm as a depthwise layer of one tap."""
+        factors, bias = Value.of(self.weights.load().reshape(-1)), self.epilogue.bias
+        result = Apply(Opcode.MULTIPLY, self.source.reshaped(*image), factors)
+        result = result if bias is None else Apply(Opcode.ADD, result, Value.of(bias))
+        return self.builder.add(
+            Elementwise(expression=clamped(result, *self.epilogue.bounds), output=self.output)
         )
 
     def convolve(self, image: Shape, result: Shape, **geometry: Axis) -> Value:
