@@ -16,6 +16,7 @@ from lite.delegates.numba.emit.elementwise import has_layout, reads_in_rows
 from lite.delegates.numba.emit.loop import Repetition
 from lite.delegates.numba.passes.bfloats import use_bfloats
 from lite.delegates.numba.passes.dynamic_range import quantize_images
+from lite.delegates.numba.passes.maxima import separate_maxima
 from lite.delegates.numba.passes.planes import slide_in_place, use_planes
 from lite.delegates.numba.passes.staging import stage_operands
 from lite.delegates.numba.passes.tables import use_tables
@@ -58,6 +59,7 @@ class CpuBackend(Backend):
 
     def rewrite(self, graph: Graph) -> None:
         use_tables(graph, self.target)
+        separate_maxima(graph)
         quantize_images(graph, self.target)
         use_winograd(graph, self.target)
         stage_operands(graph, self.target)

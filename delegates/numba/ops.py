@@ -163,20 +163,25 @@ def query_tile(target: Target) -> int:
 
 
 @dataclass(eq=False, kw_only=True)
-class WinogradInput(Unary):
+class WinogradTransform(Unary):
+    tile: WinogradTile
+    dilation: tuple[int, int]
+    """Between a tile's pixels. So many tiles, down and across, are interleaved in one block of the image."""
+
+
+@dataclass(eq=False, kw_only=True)
+class WinogradInput(WinogradTransform):
     """From an NHWC batch to [image, tile row, tile column, point and channel]."""
 
-    tile: WinogradTile
     top: int
     left: int
     """The padding in front."""
 
 
 @dataclass(eq=False, kw_only=True)
-class WinogradOutput(Unary):
-    """Back to an NHWC batch, whose last row of tiles may be cut short."""
+class WinogradOutput(WinogradTransform):
+    """Back to an NHWC batch, whose last row of blocks may be cut short."""
 
-    tile: WinogradTile
     layer: Convolution
     """The one that was transformed."""
 

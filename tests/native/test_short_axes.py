@@ -61,11 +61,15 @@ def long_window(net):
 
 
 def wide_pool(net):
-    x = net.input(
-        pick(net.rng, 1, 2), between(net.rng, 3, 9), between(net.rng, 30, 60), net.channels() % 20 + 1
+    rng, size = net.rng, pick(net.rng, 2, 3, 5, 9)
+    channels = pick(rng, between(rng, 1, 20), 4 * between(rng, 3, 24))
+    x = net.input(pick(rng, 1, 2), size + between(rng, 0, 6), between(rng, 30, 60), channels)
+    operator, padding = pick(rng, "MAX_POOL_2D", "MAX_POOL_2D", "AVERAGE_POOL_2D"), pick(rng, "SAME", "VALID")
+    if padding == "VALID" and rng.random() < 0.5:
+        x = net.pad(x, [[0, 0], [1, 2], [2, 1], [0, 0]])
+    return net.pool(
+        operator, x, size, pick(rng, 1, 1, 2), padding, activation=pick(rng, "NONE", "RELU_N1_TO_1")
     )
-    operator, padding = pick(net.rng, "MAX_POOL_2D", "AVERAGE_POOL_2D"), pick(net.rng, "SAME", "VALID")
-    return net.pool(operator, x, between(net.rng, 2, 3), pick(net.rng, 1, 2), padding)
 
 
 BLOCKS = {
@@ -115,6 +119,13 @@ def test_a_nan_stays_in_its_own_short_row():
     for model in (single("SOFTMAX", x, beta=1.0).model, single("REDUCE_MAX", x, [1], keep_dims=True).model):
         (y,) = run(open_native(model), x)
         assert np.flatnonzero(np.isnan(y).any(1)).tolist() == [7, 19]
+
+
+@pytest.mark.parametrize(("size", "stride", "passes"), [(3, 1, 1), (5, 1, 2), (5, 3, 1), (13, 2, 2)])
+def test_the_maximum_of_a_large_window_is_taken_one_axis_at_a_time(size, stride, passes):
+    net = Net()
+    y = net.pool("MAX_POOL_2D", net.input(2, 20, 17, 9), size, stride, "SAME")
+    assert primitive_names(*net.build(y)) == ["Pool"] * passes
 
 
 @pytest.mark.parametrize("taps", [4, 7, 8])

@@ -98,8 +98,9 @@ class Net:
         weights, shape = self.weights(x, (units, x.shape[-1])), (*x.shape[:-1], units)
         return self.new("FULLY_CONNECTED", x, *weights, shape=shape, keep_num_dims=True, **options)
 
-    def pool(self, operator, x, size, stride=1, padding="VALID"):
+    def pool(self, operator, x, size, stride=1, padding="VALID", activation="NONE"):
         options = {"padding": padding, "stride_h": stride, "stride_w": stride}
+        options["fused_activation_function"] = activation
         shape = (x.shape[0], *convolved_sides(options, (size, size), x.shape[1:3]), x.shape[3])
         return self.same(operator, x, shape=shape, filter_height=size, filter_width=size, **options)
 

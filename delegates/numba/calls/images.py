@@ -59,6 +59,7 @@ def _windows(target: Target) -> list[Variant]:
     return [
         *combinations(depthwise, TILE_PIXELS, [(1, 1), *SHARING_WINDOWS]),
         *combinations(("sum", "max"), IMAGE_KINDS, TILE_PIXELS, [(1, 1)]),
+        *combinations([("max", "words")], TILE_PIXELS, [(1, 1)]),
         *combinations(("convolve", "sum"), [("f64", min(TILE_PIXELS), 1, 1)]),
     ]
 

@@ -18,8 +18,11 @@ class Transform(NamedTuple):
     top: int
     left: int
     tiles: int
-    tile_rows: int
-    tile_columns: int
+    block_rows: int
+    block_columns: int
+    dilation_y: int
+    dilation_x: int
+    """A block has so many interleaved tiles."""
     spare: int
     """One pixel: zeros to read in the padding, or a place to write what falls outside the image."""
     bias: int = 0

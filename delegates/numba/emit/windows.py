@@ -48,6 +48,8 @@ class _WindowRows(LayerRows):
         """An image of one column is laid out like one of one row, which fills the tiles better."""
         self._down, self._across = (Axis(), op.vertical) if self._is_column else (op.vertical, op.horizontal)
         self._source_row_bytes = op.source.shape[2] * channels * op.source.itemsize
+        self._kind, self._channels = op.source.kind, channels
+        """As the kernel sees them."""
         self._prepared: tuple[str, float, int, int] | None = None
         self._patterns: dict[int, Pattern] = {}
 
@@ -88,7 +90,7 @@ class _WindowRows(LayerRows):
         if op.is_exact:
             variant: Variant = (operation, "f64", min(TILE_PIXELS), 1, 1)
         else:
-            variant = code.any_of(WINDOW, _variants(operation, op.source.kind, columns, self._sharing()))
+            variant = code.any_of(WINDOW, _variants(operation, self._kind, columns, self._sharing()))
         down, across = self._down, self._across
         channels, dtype = op.source.shape[3], _DTYPES[op.source.kind]
         padding = code.noted_table(op, f"padding {channels}", lambda: np.full(channels, fill, dtype))
@@ -96,7 +98,7 @@ class _WindowRows(LayerRows):
         key = (variant, down[:3], across[:3], channels)
         if key not in op.notes:
             arguments = Window(
-                channels=channels,
+                channels=self._channels,
                 window_height=down.size,
                 window_width=across.size,
                 stride_y=down.stride,
@@ -228,6 +230,19 @@ def _dot_words(weights: Array, taps: int) -> Array:
 @emits(Pool)
 class PoolRows(_WindowRows):
     op: Pool
+
+    def __init__(self, op: Pool, target: Target) -> None:
+        super().__init__(op, target)
+        if (
+            not op.is_average
+            and self._kind == "u8"
+            and self._channels % 4 == 0
+            and self._channels > target.lanes
+        ):
+            self.cycles *= ceil_div(self._channels // 4, target.lanes) / ceil_div(
+                self._channels, target.lanes
+            )
+            self._kind, self._channels = "words", self._channels // 4
 
     def _constants(self, code: Emitter) -> tuple[str, float, int, int]:
         if self.op.is_average:

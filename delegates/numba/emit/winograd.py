@@ -1,4 +1,4 @@
-"""Winograd's transforms of images. A row is a row of tiles of one image."""
+"""Winograd's transforms of images. A row is a row of blocks of one image."""
 
 from __future__ import annotations
 
@@ -21,26 +21,31 @@ class _TileRows(Primitive):
 
     def __init__(self, op: WinogradInput | WinogradOutput, target: Target) -> None:
         tiles = op.output if isinstance(op, WinogradInput) else op.source
+        self._image_rows, self._block_height = (
+            tiles.shape[1] // op.dilation[0],
+            op.tile.height * op.dilation[0],
+        )
         super().__init__(
-            op, tiles.shape[0] * tiles.shape[1], 5 * max(op.source.size, op.output.size) / target.lanes
+            op, tiles.shape[0] * self._image_rows, 5 * max(op.source.size, op.output.size) / target.lanes
         )
 
     def _arguments(
         self, code: Emitter, image: Value, tiles: Value, number: int, first: int, end: int
     ) -> Transform:
         _, height, width, channels = image.shape
-        _, tile_rows, tile_columns, tile_size = tiles.shape
+        dilation_y, dilation_x = self.op.dilation
         return Transform(
             image=code.address(image) + number * height * width * channels * image.itemsize,
             height=height,
             width=width,
             channels=channels,
-            top=first * self.op.tile.height,
+            top=first * self._block_height,
             left=0,
-            tiles=code.address(tiles)
-            + (number * tile_rows + first) * tile_columns * tile_size * tiles.itemsize,
-            tile_rows=end - first,
-            tile_columns=tile_columns,
+            tiles=code.address(tiles) + (number * self._image_rows + first) * (tiles.nbytes // self.rows),
+            block_rows=end - first,
+            block_columns=tiles.shape[2] // dilation_x,
+            dilation_y=dilation_y,
+            dilation_x=dilation_x,
             spare=0,
         )
 
@@ -51,8 +56,8 @@ class InputRows(_TileRows):
 
     def reads(self, start: int, stop: int) -> list[Extent]:
         _, height, width, channels = self.op.source.shape
-        axis = Axis(self.op.tile.points[0], self.op.tile.height, before=self.op.top)
-        first, end = source_rows(axis, height, self.output.shape[1], start, stop)
+        axis = Axis(self.op.tile.points[0] * self.op.dilation[0], self._block_height, before=self.op.top)
+        first, end = source_rows(axis, height, self._image_rows, start, stop)
         row_bytes = width * channels * self.op.source.itemsize
         return [(first * row_bytes, end * row_bytes)]
 
@@ -60,7 +65,7 @@ class InputRows(_TileRows):
         source = self.op.source
         nbytes, fill = source.shape[3] * source.itemsize, source.zero_point
         zeros = code.table(("bytes", nbytes, fill), lambda: np.full(nbytes, fill, np.uint8))
-        for span in by_image(start, stop, self.output.shape[1]):
+        for span in by_image(start, stop, self._image_rows):
             arguments = self._arguments(code, self.op.source, self.output, *span)
             arguments = arguments._replace(top=arguments.top - self.op.top, left=-self.op.left, spare=zeros)
             code.call(TRANSFORM, ("input", source.kind, *self.op.tile), arguments)
@@ -71,18 +76,18 @@ class OutputRows(_TileRows):
     op: WinogradOutput
 
     def row_start(self, row: int) -> int:
-        (image, tile_row), (_, height, width, channels) = (
-            divmod(row, self.op.source.shape[1]),
+        (image, block), (_, height, width, channels) = (
+            divmod(row, self._image_rows),
             self.output.shape,
         )
-        return (image * height + tile_row * self.op.tile.height) * width * channels * self.output.itemsize
+        return (image * height + block * self._block_height) * width * channels * self.output.itemsize
 
     def rows_covering(self, begin: int, end: int) -> Extent:
         _, height, width, channels = self.output.shape
 
         def row_of(byte: int) -> int:
             image, y = divmod(byte // (width * channels * self.output.itemsize), height)
-            return image * self.op.source.shape[1] + y // self.op.tile.height
+            return image * self._image_rows + y // self._block_height
 
         return row_of(begin), row_of(end - 1) + 1
 
@@ -95,7 +100,7 @@ class OutputRows(_TileRows):
         variant = ("dequantized" if ranges else "output", self.op.layer.source.kind, *self.op.tile)
         channels, (low, high) = self.output.shape[3], self.op.layer.epilogue.bounds
         biases = code.noted_table(self.op, "channels", lambda: _channel_table(self.op.layer))
-        for span in by_image(start, stop, self.op.source.shape[1]):
+        for span in by_image(start, stop, self._image_rows):
             arguments = self._arguments(code, self.output, self.op.source, *span)
             arguments = arguments._replace(
                 spare=code.workspace(4 * channels),

@@ -9,6 +9,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from llvmlite import ir
+
 from lite.compiler.values import KIND_BYTES
 from lite.delegates.numba.calls.images import DOT_DEPTH, WINDOW_TABLE_BYTES, Window
 from lite.delegates.numba.native.activations import store_activated
@@ -32,14 +34,22 @@ from lite.delegates.numba.native.macro import macro
 from lite.delegates.numba.native.memory import load, load_floats, positions, read, splat, steps, store
 from lite.delegates.numba.native.tile import (
     F32,
+    I8,
+    I32,
     Addresses,
     Site,
     Tile,
     cast,
+    lanewise,
+    reinterpreted,
     side_by_side,
     single,
     stacked,
 )
+
+
+def _as_bytes(tile: Tile) -> Tile:
+    return reinterpreted(tile, ir.VectorType(I8, 4 * Site.target.lanes))
 
 
 def window(operation: str, kind: str, pixels: int, taps: int, stride: int) -> Callable[[Window], None]:
@@ -49,8 +59,9 @@ def window(operation: str, kind: str, pixels: int, taps: int, stride: int) -> Ca
 
     The kind "i16" convolves in 32-bit integers. The rest of a larger bias follows the scales, as floats.
     The kind "f64" is float32 that is summed in doubles. Its convolution has a bias in two parts, and no
-    activation.
+    activation. The kind "words" is for a maximum of bytes: four channels count as one.
     """
+    is_packed, kind = kind == "words", kind.replace("words", "i32")
     is_exact, kind = kind == "f64", kind.replace("f64", "f32")
     lanes, size = Site.target.lanes, KIND_BYTES[kind]
     span, vector_bytes = (pixels - 1) * stride + taps, 4 * lanes
@@ -71,6 +82,8 @@ def window(operation: str, kind: str, pixels: int, taps: int, stride: int) -> Ca
 
     @macro
     def initial(a: Window, block: int, vectors: int) -> Tile:
+        if is_packed:
+            return _as_bytes(splat(0.0, pixels, vectors))
         start = per_channel(a, block, vectors, weights_kind) if has_weights else IDENTITIES[operation]
         if operation == "sum":  # of each cell less the zero point, which the padding holds
             start = cast("sitofp", a.window_height * a.window_width, F32) * -a.zero_point
@@ -81,11 +94,15 @@ def window(operation: str, kind: str, pixels: int, taps: int, stride: int) -> Ca
         return splat(start, pixels, vectors)
 
     def values_at(addresses: Tile, vectors: int) -> Tile:
+        if is_packed:
+            return _as_bytes(load(addresses, kind, vectors))
         if operation == "dot":
             return load_interleaved(addresses, vectors)
         return load(addresses, kind, vectors) if kind == "i16" else load_floats(addresses, kind, vectors)
 
     def with_tap(total: Tile, values: Tile, factor: Tile | None) -> Tile:
+        if is_packed:
+            return lanewise("llvm.umax", total, values)
         if factor is None:
             return total + doubled(values) if is_exact else combine(operation, total, values)
         if kind == "i16":
@@ -118,7 +135,11 @@ def window(operation: str, kind: str, pixels: int, taps: int, stride: int) -> Ca
                 return per_channel(a, block + vector_bytes, vectors)
             return read(a.weights + places * 4, "f32") if operation == "sum" else single(F32(1.0))
 
-        if kind == "u8":
+        if is_packed:
+            low, high = (cast("fptoui", clamp(bound, 0.0, 255.0), I8) for bound in (a.low, a.high))
+            bounded = lanewise("llvm.umin", lanewise("llvm.umax", tile, low), high)
+            store(addresses, reinterpreted(bounded, ir.VectorType(I32, lanes)), count)
+        elif kind == "u8":
             sums = cast("sitofp", tile, F32) if operation == "dot" else tile
             store_bytes(addresses, quantize(sums, factors(), a.zero_point, a.low, a.high), count)
         elif kind == "i16":

@@ -84,7 +84,8 @@ def transform(direction: str, kind: str, height: int, width: int, taps: int) -> 
     @macro
     def note_pixels(a: Transform, table: int, y: int, x: int) -> None:
         """The addresses of a tile's pixels, eight to a row; those outside the image are the spare one."""
-        columns, rows, pixel_bytes = positions(pixels_across), steps(pixels_down) + y, a.channels * size
+        columns, rows = positions(pixels_across) * a.dilation_x, steps(pixels_down) * a.dilation_y + y
+        pixel_bytes = a.channels * size
         inside = a.image + (rows * a.width + x) * pixel_bytes + columns * pixel_bytes
         widths = select((rows >= 0) & (rows < a.height), a.width, 0)
         store(
@@ -130,11 +131,15 @@ def transform(direction: str, kind: str, height: int, width: int, taps: int) -> 
 
     def kernel(a: Transform) -> None:
         table, points = stack(512), a.tiles
-        for row in range(a.tile_rows):
-            for column in range(a.tile_columns):
-                note_pixels(a, table, a.top + row * height, a.left + column * width)
+        y, phase_y = a.top, 0
+        for _ in range(a.block_rows * a.dilation_y):
+            x, phase_x = a.left, 0
+            for _ in range(a.block_columns * a.dilation_x):
+                note_pixels(a, table, y + phase_y, x + phase_x)
                 for channel in range(0, a.channels, lanes):
                     both_ways(a, table, points, minimum(channel, a.channels - lanes))
                 points += down * across * a.channels * point_size
+                x, phase_x = (x, phase_x + 1) if phase_x + 1 < a.dilation_x else (x + width * a.dilation_x, 0)
+            y, phase_y = (y, phase_y + 1) if phase_y + 1 < a.dilation_y else (y + height * a.dilation_y, 0)
 
     return kernel

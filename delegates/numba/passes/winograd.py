@@ -1,6 +1,7 @@
 """Running convolutions by Winograd's method, with up to 4 times fewer multiplications.
 
 It takes windows of 3x3; and in floats, those of 5x5, and any that has 3 or 5 taps along one axis.
+They may be dilated.
 """
 
 from __future__ import annotations
@@ -55,7 +56,7 @@ def _tiles_for(layer: Convolution, kind: str) -> Iterator[WinogradTile]:
     """Best first."""
     for tile in WINOGRAD_TILES[kind]:
         axes = zip((layer.vertical, layer.horizontal), tile[:2], strict=True)
-        fits = all(side == 1 or axis[:3] == (tile.taps, 1, 1) for axis, side in axes)
+        fits = all(side == 1 or axis[:2] == (tile.taps, 1) for axis, side in axes)
         if fits and (kind == "f32" or _stays_exact(layer, tile.height)):
             yield tile
 
@@ -94,10 +95,24 @@ def use_winograd(graph: Graph, target: Target) -> None:
     graph.ops = ops
 
 
+def _dilation(layer: Convolution, tile: WinogradTile) -> tuple[int, int]:
+    return (
+        layer.vertical.dilation if tile.height > 1 else 1,
+        layer.horizontal.dilation if tile.width > 1 else 1,
+    )
+
+
+def _grid(layer: Convolution, tile: WinogradTile) -> tuple[int, int]:
+    """The rows and columns of tiles, in whole blocks."""
+    axes = zip(layer.output.shape[1:3], tile[:2], _dilation(layer, tile), strict=True)
+    rows, columns = (ceil_div(length, side * dilation) * dilation for length, side, dilation in axes)
+    return rows, columns
+
+
 def _best_tile(layer: Convolution) -> WinogradTile | None:
     batch, height, width, _ = layer.output.shape
     for tile in _tiles_for(layer, layer.source.kind):
-        count = ceil_div(height, tile.height) * ceil_div(width, tile.width)
+        count = math.prod(_grid(layer, tile))
         share = _share(tile) * count * tile.height * tile.width / (height * width)
         if batch * count >= _FEWEST_TILES and share < _MOST_TERMS:
             return tile
@@ -119,10 +134,10 @@ def _transformed(layer: Convolution, tile: WinogradTile) -> list[Op]:
     notes = layer.notes.setdefault(how, {})
     if layer.source.shape[1] == layer.output.shape[1] == 1 and layer.vertical == Axis():
         layer, tile = _as_column(layer), WinogradTile(tile.width, 1, tile.taps)
-    (batch, height, width, channels), depth = layer.output.shape, layer.source.shape[3]
+    (batch, _, _, channels), depth = layer.output.shape, layer.source.shape[3]
     down = layer.vertical.shifted(0) if tile.height == 1 else Axis()
     across = layer.horizontal.shifted(0) if tile.width == 1 else Axis()
-    rows, columns = ceil_div(height, tile.height), ceil_div(width, tile.width)
+    (rows, columns), dilation = _grid(layer, tile), _dilation(layer, tile)
     tile_kind, product_kind = ("f32", "f32") if layer.source.kind == "f32" else ("i16", "i32")
     tiles = Value.new((batch, down.reach(rows), across.reach(columns), points * depth), tile_kind)
     products = Value.new((batch, rows, columns, points * channels), product_kind)
@@ -131,7 +146,9 @@ def _transformed(layer: Convolution, tile: WinogradTile) -> list[Op]:
         weights = dataclasses.replace(weights, scales=np.ones(1), fits_bytes=False)
     top, left, nodes = layer.vertical.before, layer.horizontal.before, layer.nodes
     return [
-        WinogradInput(source=layer.source, tile=tile, top=top, left=left, output=tiles, nodes=nodes),
+        WinogradInput(
+            source=layer.source, tile=tile, dilation=dilation, top=top, left=left, output=tiles, nodes=nodes
+        ),
         Convolution(
             source=tiles,
             weights=weights,
@@ -143,7 +160,13 @@ def _transformed(layer: Convolution, tile: WinogradTile) -> list[Op]:
             notes=notes,
         ),
         WinogradOutput(
-            source=products, tile=tile, layer=layer, output=layer.output, nodes=nodes, notes=notes
+            source=products,
+            tile=tile,
+            dilation=dilation,
+            layer=layer,
+            output=layer.output,
+            nodes=nodes,
+            notes=notes,
         ),
     ]
 

@@ -32,7 +32,7 @@ def test_the_tile_suits_the_image_and_may_hang_over_its_edge(shape, padding, sid
         ("float32", (1, 2, 2, 32), {}),
         ("float32", (1, 16, 16, 15), {}),
         ("float32", (1, 16, 16, 32), {"stride": 2}),
-        ("float32", (1, 16, 16, 32), {"dilation": 2}),
+        ("float32", (1, 9, 9, 32), {"dilation": 8}),
         ("float32", (1, 16, 16, 64), {"groups": 2}),
         ("int16", (1, 16, 16, 32), {}),
     ],
@@ -43,12 +43,16 @@ def test_other_convolutions_are_done_directly(scheme, shape, options):
 
 
 @pytest.mark.parametrize("scheme", ["float32", "int8", "uint8", "hybrid"])
-@pytest.mark.parametrize(("side", "depth", "channels"), [(13, 16, 32), (7, 33, 17), (12, 23, 44)])
+@pytest.mark.parametrize(
+    ("side", "depth", "channels", "dilation"),
+    [(13, 16, 32, 1), (7, 33, 17, 1), (12, 23, 44, 1), (21, 16, 16, 2), (17, 17, 24, (3, 5))],
+)
 def test_channels_need_not_fill_their_vectors_and_integers_come_out_as_they_do_directly(
-    scheme, side, depth, channels
+    scheme, side, depth, channels, dilation
 ):
     net = Net(scheme, side)
-    model, x = net.build(net.conv(net.input(3, side, side + 1, depth), channels, 3, activation="RELU6"))
+    image = net.input(3, side, side + 1, depth)
+    model, x = net.build(net.conv(image, channels, 3, dilation=dilation, activation="RELU6"))
     if scheme == "hybrid":  # each image has its own scale and zero point
         x[1], x[2] = np.abs(x[1]), x[2] * 3 - 1
     with recorded_steps() as steps, guarded_memory(), tiny_machine(1 << 12):
@@ -74,7 +78,10 @@ def test_channels_need_not_fill_their_vectors_and_integers_come_out_as_they_do_d
         ((2, 9, 14), (2, 5), {}, (1, 2, 5)),
         ((1, 14, 12), (5, 7), {}, (2, 1, 5)),
         ((1, 13, 18), 3, {"stride": (2, 1)}, (1, 4, 3)),
-        ((1, 18, 11), 3, {"dilation": (1, 3)}, (4, 1, 3)),
+        ((1, 18, 11), (3, 2), {"dilation": (1, 3)}, (4, 1, 3)),
+        ((2, 35, 11), (3, 2), {"dilation": (3, 2)}, (4, 1, 3)),
+        ((2, 1, 93), (1, 3), {"dilation": (1, 4)}, (4, 1, 3)),
+        ((2, 14, 19), 5, {"dilation": 2}, (2, 2, 5)),
     ],
 )
 def test_other_float_windows_are_transformed_along_the_axes_that_suit(shape, size, options, tile, padding):
