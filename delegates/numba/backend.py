@@ -5,12 +5,13 @@ from __future__ import annotations
 from lite.compiler.expressions import Activation
 from lite.compiler.graph import Backend, Graph
 from lite.compiler.ops.base import Op
-from lite.compiler.ops.elementwise import Elementwise
+from lite.compiler.ops.elementwise import Elementwise, Lanewise
 from lite.compiler.ops.layers import Convolution, Depthwise, Layer, why_outsize
 from lite.compiler.ops.recurrence import Loop
 from lite.compiler.ops.rows import Softmax
 from lite.compiler.ops.strided import StridedElementwise, StridedMatmul
 from lite.compiler.ops.whole import WHOLE_OPS
+from lite.delegates.numba.calls.elementwise import LANEWISE_OPERATIONS
 from lite.delegates.numba.emit.batch_matmul import reads_in_place
 from lite.delegates.numba.emit.elementwise import has_layout, reads_in_rows
 from lite.delegates.numba.emit.loop import Repetition
@@ -40,6 +41,9 @@ class CpuBackend(Backend):
         if isinstance(op, StridedElementwise | StridedMatmul):
             is_direct = reads_in_rows(op) if isinstance(op, StridedElementwise) else reads_in_place(op)
             return None if is_direct else "its kernel wants contiguous rows"
+        if isinstance(op, Lanewise):
+            is_known = op.operation in LANEWISE_OPERATIONS.get((op.x.kind, op.output.kind), ())
+            return None if is_known else f"there is no native {op.operation.name} for this type"
         if isinstance(op, WHOLE_OPS):
             return "there is no native kernel for this operator"
         if isinstance(op, Layer) and (reason := why_outsize(op.vertical, op.horizontal)):

@@ -4,6 +4,11 @@ import numpy as np
 import pytest
 
 from lite import Quantization
+from lite.compiler.expressions import Operation
+from lite.compiler.ops.elementwise import Lanewise
+from lite.compiler.values import Value
+from lite.delegates.numba.backend import CpuBackend
+from lite.delegates.numba.target import find_target
 from support.cases import assert_close, check_each, constant, quantized, seeds, single
 from support.native import (
     check_each_node,
@@ -66,6 +71,19 @@ def test_random_cases_match_the_reference(operator, long):
 )
 def test_each_special_value_gives_what_the_reference_gives(operator):
     np.testing.assert_allclose(*both_ways(single(operator, SPECIAL)), rtol=1e-5, atol=1e-37)
+
+
+def test_each_value_of_the_logistic_curve_has_six_digits():
+    x = np.linspace(-12, 20, 100_001, dtype=np.float32)
+    ours, _ = both_ways(single("LOGISTIC", x))
+    np.testing.assert_allclose(ours, 1 / (1 + np.exp(-x.astype(float))), rtol=1e-6)
+    assert (ours.max(), both_ways(single("LOGISTIC", np.float32([0])))[0].item()) == (1, 0.5)
+
+
+def test_an_operation_that_a_kind_lacks_is_refused():
+    x = Value.new((4,), "i16")
+    reason = CpuBackend(find_target(None)).why_not(Lanewise(operation=Operation.ADD, x=x, y=x, output=x))
+    assert reason == "there is no native ADD for this type"
 
 
 @pytest.mark.parametrize("operator", ["ADD", "SUB", "MUL", "DIV", "SQUARED_DIFFERENCE", "MAXIMUM", "MINIMUM"])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from lite.compiler.expressions import BINARY, Opcode
+from lite.compiler.expressions import BINARY, Opcode, Operation
 from lite.delegates.numba.calls.declaration import Family, combinations
 
 
@@ -105,14 +105,27 @@ class Choice(NamedTuple):
     size: int
 
 
-_LANEWISE_KINDS = [
-    *combinations(("f32", "i32", "i64"), ("u8", "f32", "i32", "i64")),
-    *combinations(("u8", "i8", "i16"), ["i32"]),
-    ("u8", "u8"),
-    ("i32", "i16"),
-]
-"""Of the operands, and of the output."""
-LANEWISE = Family("lanewise.lanewise", Lanewise, lambda _: _LANEWISE_KINDS)
+def _operations(names: str) -> tuple[Operation, ...]:
+    return tuple(Operation[name] for name in names.split())
+
+
+_COMPARISONS = _operations("LESS LESS_EQUAL EQUAL NOT_EQUAL")
+_ON_INTEGERS = _operations("MINIMUM MAXIMUM ADD SUB MUL AND XOR SHIFT_RIGHT DIV FLOOR_DIV FLOOR_MOD")
+LANEWISE_OPERATIONS = {
+    ("f32", "u8"): _COMPARISONS,
+    ("f32", "f32"): _operations("POW ATAN2 FLOOR_DIV FLOOR_MOD"),
+    ("f32", "i64"): _operations("TO_INT64 TO_FLOAT64"),
+    ("u8", "u8"): _COMPARISONS + _operations("MINIMUM MAXIMUM"),
+    ("i32", "f32"): _operations("TO_FLOAT32"),
+    ("i32", "i16"): _operations("TO_INT16"),
+    ("i32", "i64"): _operations("TO_INT64"),
+    ("i64", "f32"): _operations("TO_FLOAT32 FROM_FLOAT64"),
+    **{(kind, kind): _ON_INTEGERS for kind in ("i32", "i64")},
+    **{(kind, "u8"): _COMPARISONS + _operations("TO_INT8") for kind in ("i32", "i64")},
+    **{(kind, "i32"): _operations("TO_INT32") for kind in ("f32", "u8", "i8", "i16", "i64")},
+}
+"""By the kinds of the operands and of the output."""
+LANEWISE = Family("lanewise.lanewise", Lanewise, lambda _: list(LANEWISE_OPERATIONS))
 CHOOSE = Family("logic.choose", Choice, lambda _: combinations(("u8", "i16", "i32", "i64")))
 
 

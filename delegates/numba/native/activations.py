@@ -36,6 +36,8 @@ from lite.delegates.numba.native.tile import (
 _EXP_TAIL = (0.500000006, 0.166665428, 0.0416662815, 0.00836660633, 0.00139464852)
 # 2**r for |r| <= 1/2
 _EXP2 = (1.0, 0.693146978, 0.240222421, 0.0555073372, 0.00967151264, 0.00132647333)
+# q in powers of r**2, for which 2**r = (q + r) / (q - r), for |r| <= 1/2
+_EXP2_QUOTIENT = (2.88540812, 0.115236065)
 # P(X > x) exp(x**2 / 2) / t for a normal X, in powers of t = 1 / (x + 3.75), for x from 0 to 13
 _NORMAL_TAIL = (0.398633894, 1.51811163, 4.56984095, 26.3400574, -37.8748401, 507.111148, -681.935566)
 # sin(2 pi t) / t in powers of t**2, for |t| <= 1/4
@@ -71,18 +73,17 @@ def exp(x: Tile) -> Tile:
 
 
 def _exp_in_parts(x: Tile, sign: float) -> tuple[Tile, Tile]:
-    """Two factors of e**(sign x), for |x| <= 88. The second is a power of two."""
+    """r and 2**n, where e**(sign x) = 2**r 2**n, for |x| <= 88."""
     factor, biased = sign / math.log(2), ROUNDER + 127
     shifted = fma(x, factor, biased)
-    fraction = polynomial(fma(x, factor, biased - shifted), _EXP2)
-    return fraction, cast("bitcast", cast("bitcast", shifted, I32) << 23, F32)
+    return fma(x, factor, biased - shifted), cast("bitcast", cast("bitcast", shifted, I32) << 23, F32)
 
 
 @macro
 def exp_of_negative(x: Tile) -> Tile:
     """Quicker, for x <= 0. It gives exactly 0 once the result would be denormal."""
-    fraction, power = _exp_in_parts(maximum(x, -88.0), 1.0)
-    return fraction * power
+    r, power = _exp_in_parts(maximum(x, -88.0), 1.0)
+    return polynomial(r, _EXP2) * power
 
 
 def _expm1_of_negative(x: Tile) -> Tile:
@@ -92,8 +93,10 @@ def _expm1_of_negative(x: Tile) -> Tile:
 
 
 def logistic(x: Tile) -> Tile:
-    """At the clamp, the quotient is denormal and so counts as 0."""
-    return 1.0 / fma(*_exp_in_parts(clamp(x, -88.0, 88.0), -1.0), 1.0)
+    """Its division serves the exponential too. At the lower clamp the divisor is infinite, which gives 0."""
+    r, power = _exp_in_parts(clamp(x, -88.0, 88.0), -1.0)
+    q = polynomial(r * r, _EXP2_QUOTIENT)
+    return (q - r) / fma(q + r, power, q - r)
 
 
 def tanh(x: Tile) -> Tile:

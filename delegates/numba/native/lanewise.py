@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 
 from lite.compiler.expressions import Operation
 from lite.compiler.values import KIND_BYTES
-from lite.delegates.numba.calls.elementwise import Lanewise
+from lite.delegates.numba.calls.elementwise import LANEWISE_OPERATIONS, Lanewise
 from lite.delegates.numba.native.arithmetic import absolute, doubled, maximum, minimum, rounded, select
 from lite.delegates.numba.native.macro import macro
 from lite.delegates.numba.native.memory import ELEMENTS, load, store
@@ -37,9 +37,12 @@ _COMPARISONS: Functions = {
     Operation.EQUAL: lambda x, y: cast("zext", x == y, I8),
     Operation.NOT_EQUAL: lambda x, y: cast("zext", x != y, I8),
 }
-_EXTREMES: Functions = {Operation.MINIMUM: minimum, Operation.MAXIMUM: maximum}
 _ON_INTEGERS: Functions = {
-    **_EXTREMES,
+    **_COMPARISONS,
+    Operation.TO_FLOAT32: lambda x, _: cast("sitofp", x, F32),
+    Operation.FROM_FLOAT64: lambda x, _: rounded(cast("bitcast", x, F64)),
+    Operation.MINIMUM: minimum,
+    Operation.MAXIMUM: maximum,
     Operation.ADD: lambda x, y: x + y,
     Operation.SUB: lambda x, y: x - y,
     Operation.MUL: lambda x, y: x * y,
@@ -50,37 +53,24 @@ _ON_INTEGERS: Functions = {
     Operation.FLOOR_DIV: _floored,
     Operation.FLOOR_MOD: lambda x, y: x - _floored(x, y) * y,
 }
-_FROM_FLOATS: dict[str, Functions] = {
-    "u8": _COMPARISONS,
-    "i32": {Operation.TO_INT32: lambda x, _: _saturated(x)},
-    "i64": {
-        Operation.TO_INT64: lambda x, _: select(absolute(x) < 2.0**63, cast("fptosi", x, I64), -(2**63)),
-        Operation.TO_FLOAT64: lambda x, _: cast("bitcast", doubled(x), I64),
-    },
-    "f32": {
-        Operation.POW: power,
-        Operation.ATAN2: arctangent,
-        Operation.FLOOR_DIV: floored_quotient,
-        Operation.FLOOR_MOD: floored_remainder,
-    },
+_ON_FLOATS: Functions = {
+    **_COMPARISONS,
+    Operation.TO_INT32: lambda x, _: _saturated(x),
+    Operation.TO_INT64: lambda x, _: select(absolute(x) < 2.0**63, cast("fptosi", x, I64), -(2**63)),
+    Operation.TO_FLOAT64: lambda x, _: cast("bitcast", doubled(x), I64),
+    Operation.POW: power,
+    Operation.ATAN2: arctangent,
+    Operation.FLOOR_DIV: floored_quotient,
+    Operation.FLOOR_MOD: floored_remainder,
 }
 
 
 def _functions(kind: str, output_kind: str) -> Functions:
-    if kind == "f32":
-        return _FROM_FLOATS[output_kind]
-    if output_kind == "f32":
-        from_double: Functions = {Operation.FROM_FLOAT64: lambda x, _: rounded(cast("bitcast", x, F64))}
-        return {
-            Operation.TO_FLOAT32: lambda x, _: cast("sitofp", x, F32),
-            **(from_double if kind == "i64" else {}),
-        }
-    if kind == output_kind:
-        return {**_COMPARISONS, **_EXTREMES} if kind == "u8" else _ON_INTEGERS
     size = KIND_BYTES[output_kind]
     how = "trunc" if size < KIND_BYTES[kind] else "zext" if kind == "u8" else "sext"
     resizing: Functions = {Operation[f"TO_INT{8 * size}"]: lambda x, _: cast(how, x, ELEMENTS[output_kind])}
-    return {**resizing, **(_COMPARISONS if output_kind == "u8" else {})}
+    known = _ON_FLOATS if kind == "f32" else {**_ON_INTEGERS, **resizing}
+    return {operation: known[operation] for operation in LANEWISE_OPERATIONS[kind, output_kind]}
 
 
 def lanewise(kind: str, output_kind: str) -> Callable[[Lanewise], None]:

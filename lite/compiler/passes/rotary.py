@@ -6,7 +6,6 @@ come out as a sum of two products, such as x1 cos - x2 sin and x2 cos + x1 sin, 
 
 from __future__ import annotations
 
-import collections
 import itertools
 
 from lite.compiler.expressions import Apply, Expression, Opcode
@@ -15,6 +14,7 @@ from lite.compiler.ops.attention import HalfRows, Rotary, Term
 from lite.compiler.ops.base import Op
 from lite.compiler.ops.elementwise import Elementwise
 from lite.compiler.ops.movement import Copy
+from lite.compiler.passes.links import Links
 from lite.compiler.strides import origins, split
 from lite.compiler.values import Buffer, Value, View
 
@@ -32,11 +32,8 @@ def recognise_rotations(graph: Graph) -> None:
     halves = {op.output.buffer: half for op in graph.ops if (half := _joined_half(op))}
     if not halves:
         return
-    producers, readers = graph.producers(), collections.defaultdict(set)
-    for op in graph.ops:
-        for value in op.inputs:
-            readers[value.buffer].add(op)
-    private = {buffer for buffer, ops in readers.items() if len(ops) == 1 and buffer.outside is None}
+    producers, links = graph.producers(), Links(graph)
+    private = {buffer for buffer in producers if len(links.readers(buffer)) == 1 and buffer.outside is None}
     for position, op in enumerate(graph.ops):
         if isinstance(op, Elementwise) and op.output.kind == "f32":
             for x in op.inputs:
