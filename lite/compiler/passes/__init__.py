@@ -7,6 +7,7 @@ from lite.compiler.passes.attention import recognise_attention
 from lite.compiler.passes.dead_code import remove_dead_code
 from lite.compiler.passes.epilogues import fuse_epilogues
 from lite.compiler.passes.expressions import fuse_expressions
+from lite.compiler.passes.fewest_pixels import use_fewest_pixels
 from lite.compiler.passes.in_place import update_in_place
 from lite.compiler.passes.layer_norm import recognise_layer_norms
 from lite.compiler.passes.padding import fold_padding
@@ -22,6 +23,7 @@ _FUSING = (
     recognise_rotations,
     remove_dead_code,
     cancel_transposes,
+    use_fewest_pixels,
     fold_padding,
     fold_softmax_scales,
     fuse_epilogues,
