@@ -126,6 +126,9 @@ class Resize(NamedTuple):
     rows: int
     column_table: int
     columns: int
+    source_columns: int
+    blended: int
+    """Room for a row of the source as floats, and a vector more. The columns' offsets lead into it."""
     channels: int
     centre: float
     """The byte that ties are rounded away from."""

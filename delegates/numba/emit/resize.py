@@ -26,7 +26,10 @@ class ResizeRows(Primitive):
 
     def __init__(self, op: Resize, target: Target) -> None:
         images, height, width, channels = op.output.shape
-        super().__init__(op, images * height, 6 * images * height * width * ceil_div(channels, target.lanes))
+        row_cycles = (
+            3 * width * ceil_div(channels, target.lanes) + 2 * op.source.shape[2] * channels / target.lanes
+        )
+        super().__init__(op, images * height, images * height * row_cycles)
         self._source_row_bytes = op.source.shape[2] * channels * op.source.itemsize
 
     def reads(self, start: int, stop: int) -> list[Extent]:
@@ -40,9 +43,9 @@ class ResizeRows(Primitive):
     def emit(self, code: Emitter, start: int, stop: int) -> None:
         _, height, width, channels = self.output.shape
         rows = code.table((self, "rows"), lambda: _table(self.op.vertical, self._source_row_bytes))
-        columns = code.table(
-            (self, "columns"), lambda: _table(self.op.horizontal, channels * self.op.source.itemsize)
-        )
+        columns = code.table((self, "columns"), lambda: _table(self.op.horizontal, 4 * channels))
+        source_width = self.op.source.shape[2]
+        blended = code.workspace(4 * (source_width * channels + code.target.lanes))
         for image, first, end in by_image(start, stop, height):
             source = code.address(self.op.source) + image * self.op.source.shape[1] * self._source_row_bytes
             output = code.address(self.output) + self.row_start(image * height + first)
@@ -53,6 +56,8 @@ class ResizeRows(Primitive):
                 end - first,
                 columns,
                 width,
+                source_width,
+                blended,
                 channels,
                 self.op.centre,
             )
