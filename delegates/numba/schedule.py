@@ -103,6 +103,9 @@ def schedule(primitives: Sequence[Primitive], threads: int, *, form_chains: bool
     for primitive in reversed(primitives):
         buffer, alone = primitive.output.buffer, None
         is_inner = buffer.outside is None and {reader in chain for reader in readers[buffer]} == {True}
+        if form_chains and is_inner and _reads_little(chain, primitive, threads):
+            chain, step = [primitive, *chain], None
+            continue
         if form_chains and is_inner and 0 < len(chain) < _LONGEST_CHAIN:
             # The choice is kept for shapes of about this size.
             notes, key = primitive.op.notes, ("joins", threads, buffer.nbytes.bit_length() // 2)
@@ -122,6 +125,15 @@ def schedule(primitives: Sequence[Primitive], threads: int, *, form_chains: bool
         steps.append(step or _best_step(chain, threads))
     steps = [_with_tails(step) if step.threads > 1 else step for step in reversed(steps)]
     return _side_by_side(steps) if form_chains else steps
+
+
+def _reads_little(chain: Sequence[Primitive], primitive: Primitive, threads: int) -> bool:
+    """As a classifier reads one token. A chain computes only what it reads: even where that does not pay
+    for this primitive, it will for the layers before it."""
+    if primitive.rows < 4 * threads or len(chain) >= 2 * _LONGEST_CHAIN:
+        return False
+    start, stop = Chain([primitive, *chain]).rows_needed(0, chain[-1].rows)[0]
+    return (stop - start) * 4 * threads <= primitive.rows
 
 
 def _is_slight(primitives: Sequence[Primitive]) -> bool:

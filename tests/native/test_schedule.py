@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from lite import GraphBuilder
 from lite.delegates.numba import chains, compiler, schedule
 from support.guards import tiny_machine
-from support.native import assert_identical, open_native, recorded_steps
+from support.native import assert_identical, checked_primitives, open_native, recorded_steps
 from support.networks import Net, random_network
 from support.oracle import run
 
@@ -132,3 +132,12 @@ def test_a_slight_program_is_shared_only_if_its_weights_overflow_one_cache(cache
     with mock.patch.object(schedule, "core_cache_bytes", lambda: cache_bytes), recorded_steps() as steps:
         open_native(graph.build(product), 2).allocate_tensors()
     assert [step.threads for step in steps] == [threads]
+
+
+def test_the_layers_before_a_slice_of_one_token_join_its_chain_and_so_skip_the_others():
+    net = Net()
+    y = net.same("TANH", net.dense(net.dense(net.input(1, 64, 32), 512), 512))
+    token = net.same("SLICE", y, [0, 5, 0], [1, 1, 512], shape=(1, 1, 512))
+    with recorded_steps() as steps:
+        checked_primitives(*net.build(net.dense(token, 512)), threads=2)
+    assert len(steps) == 1
