@@ -78,13 +78,7 @@ class Engine:
         with self.exclusive():
             self.shared.deadline = None
             self.feed(subgraph, inputs)
-            if timeout is not None:
-                self.shared.deadline = deadline_after(timeout)
-                self.invoke(subgraph)
-            elif subgraph.index:
-                self.invoke(subgraph)
-            else:
-                (self.shared.shortcut or self.invoke_primary)()
+            self.invoke_within(subgraph, timeout)
             return [tensor.data.copy() for tensor in outputs]
 
     def feed(self, subgraph: Subgraph, inputs: Mapping[Tensor, Array]) -> None:
@@ -127,8 +121,15 @@ class Engine:
             self.unwind()
             raise
 
-    def invoke_primary(self) -> None:
-        """`invoke`, which leaves a shortcut for the next run if it can."""
+    def invoke_within(self, subgraph: Subgraph, timeout: float | None) -> None:
+        """`invoke` on the tensors' own storage, by the shortcut if there is one."""
+        self.shared.deadline = None if timeout is None else deadline_after(timeout)
+        if timeout is not None or subgraph.index:
+            self.invoke(subgraph)
+        else:
+            (self.shared.shortcut or self._invoke_primary)()
+
+    def _invoke_primary(self) -> None:
         self.invoke(primary := self.subgraphs[0])
         if self._is_plain and self._blas_threads is None:
             self.shared.shortcut = primary.shortcut()

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from lite.core import Tensor
 from lite.errors import ArgumentError, quoted
-from lite.interpreter.arguments import deadline_after
 from lite.interpreter.engine import engine_of
 from lite.interpreter.interpreter import Interpreter
 from lite.interpreter.signatures import signature_of
@@ -96,8 +95,7 @@ class EntryPoint:
 
     def invoke(self, timeout: float | None = None) -> None:
         with self._engine.exclusive():
-            self._engine.shared.deadline = None if timeout is None else deadline_after(timeout)
-            self._engine.invoke(self.subgraph)
+            self._engine.invoke_within(self.subgraph, timeout)
 
     def results(self) -> list[Array]:
         return [port.tensor.data.copy() for port in self.outputs]

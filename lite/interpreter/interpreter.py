@@ -27,7 +27,7 @@ from lite.delegates import NumbaDelegate
 from lite.delegates.selections import as_selection
 from lite.errors import ArgumentError, ArgumentTypeError, ModelError, ShapeError, known_as, quoted
 from lite.interpreter import delegating, tensor_io
-from lite.interpreter.arguments import deadline_after, node_priorities, require_delegate, thread_count
+from lite.interpreter.arguments import node_priorities, require_delegate, thread_count
 from lite.interpreter.details import Details, node_details, tensor_details
 from lite.interpreter.engine import Engine
 from lite.interpreter.invocation import Invocation
@@ -288,13 +288,11 @@ class Interpreter:
         """Run the model. After `timeout` seconds, it ends with `CancelledError` at its next node or step."""
         engine = self._engine
         with engine.exclusive() if engine.lock.locked() else engine.lock:
-            shared = engine.shared
-            if timeout is None:
-                shared.deadline = None
-                (shared.shortcut or engine.invoke_primary)()
+            if timeout is None and (shortcut := engine.shared.shortcut):  # saves the smallest models a call
+                engine.shared.deadline = None
+                shortcut()
             else:
-                shared.deadline = deadline_after(timeout)
-                engine.invoke(self._primary)
+                engine.invoke_within(self._primary, timeout)
 
     def Cancel(self) -> None:
         """From any thread: end the present run, if any, with `CancelledError` at its next node or step."""
