@@ -85,9 +85,8 @@ def _layout(shape: Shape, views: Mapping[Value, View]) -> Layout | None:
 def _rows_to_join(layout: Layout, lanes: int) -> int:
     """So that they fill whole vectors. Each operand must have no gaps, or be the same for all rows."""
     columns = layout.shape[2]
-    if columns > _LONGEST_JOINED_ROW or any(
-        b and (b, c) != (columns, 1) for _, b, c in layout.strides.values()
-    ):
+    has_gaps = any(b and (b, c) != (columns, 1) for _, b, c in layout.strides.values())
+    if has_gaps or columns > _LONGEST_JOINED_ROW:
         return 1
     return rounded_up(_JOINED_SIZE, math.lcm(columns, lanes)) // columns
 
@@ -113,8 +112,8 @@ class ElementwiseRows(Primitive):
         row_size = _FLAT_ROW if self._is_flat else layout.shape[2]
         rows, cost = ceil_div(size, row_size), sum(12 if s.opcode in CURVES else 2 for s in self._program) + 4
         self._joined = 1 if self._is_flat else _rows_to_join(layout, target.lanes)
-        lanes = row_size if self._joined > 1 else rounded_up(row_size, target.lanes)
-        super().__init__(op, rows, cost * rows * lanes / 16)
+        padded_size = row_size if self._joined > 1 else rounded_up(row_size, target.lanes)
+        super().__init__(op, rows, cost * rows * padded_size / 16)
         self.row_bytes, self._nbytes = row_size * op.output.itemsize, op.output.nbytes
 
     def row_start(self, row: int) -> int:
@@ -158,24 +157,17 @@ class ElementwiseRows(Primitive):
                 self._call(code, end - first, columns, places)
 
     def _address(self, code: Emitter, operand: Value, element: int) -> int:
-        view = self._views.get(operand) or View.of(operand)
-        return code.address(view.value) + (view.first + element) * view.value.itemsize
-
-    def _workspace(self, code: Emitter, blocks: int) -> int:
-        """Room for so many blocks of floats after the registers."""
-        return (
-            code.workspace(4 * _BLOCK_SIZE * (self._registers + blocks)) + 4 * _BLOCK_SIZE * self._registers
-        )
+        view = self._views.get(operand)
+        value, first = (view.value, view.first) if view else (operand, 0)
+        return code.address(value) + (first + element) * value.itemsize
 
     def _call_joined(self, code: Emitter, rows: int, columns: int, places: Places) -> None:
-        """An operand that is the same for every row is first repeated, to the length of a joined one."""
-        count, joined = (
-            self._joined,
-            {x: (address, step * self._joined) for x, (address, step) in places.items()},
-        )
+        """An operand that is the same for every row is first repeated, in a block behind the registers."""
+        count = self._joined
+        joined = {x: (address, step * count) for x, (address, step) in places.items()}
         repeated = [x for x, (_, step) in places.items() if not step and x not in self._scalars]
-        for block, x in enumerate(repeated):
-            address, run = self._workspace(code, block + 1) + 4 * _BLOCK_SIZE * block, columns * x.itemsize
+        for block, x in enumerate(repeated, self._registers):
+            address, run = _block(code, block), columns * x.itemsize
             code.call(COPY, ("copy",), Copy(places[x][0], address, run, 0, 1, 0, 0, 1, 0, 0, count, 0, run))
             joined[x] = (address, 0)
         whole, rest = divmod(rows, count)
@@ -190,8 +182,7 @@ class ElementwiseRows(Primitive):
             x: (address, step * x.itemsize, 1) for x, (address, step) in places.items()
         }
         for register in range(self._registers):
-            first = code.workspace(4 * _BLOCK_SIZE * self._registers) + 4 * _BLOCK_SIZE * register
-            words[register] = (first, 4 * pitch, 0)
+            words[register] = (_block(code, register), 4 * pitch, 0)
         gapped = {x for x, (_, step) in places.items() if step != pitch * (x not in self._scalars)}
         instructions, own_kinds = [], frozenset(x.kind for x in places)
         for opcode, kind, output, operands, parameters in self._program:
@@ -203,6 +194,11 @@ class ElementwiseRows(Primitive):
         address = code.instruction_list(instructions)
         arguments = calls.Elementwise(rows, columns, _BLOCK_SIZE // pitch, pitch, address, len(instructions))
         code.call(calls.ELEMENTWISE, (), arguments)
+
+
+def _block(code: Emitter, number: int) -> int:
+    """Of floats, in the workspace."""
+    return code.workspace(4 * _BLOCK_SIZE * (number + 1)) + 4 * _BLOCK_SIZE * number
 
 
 def _kernels(code: Emitter, opcode: Opcode, own_kinds: frozenset[str]) -> dict[str, int]:

@@ -166,30 +166,16 @@ class DepthwiseRows(_WindowRows):
             first = bias - zero_point * weights.sum((0, 1), np.int64) if zero_point else bias
             weights = _in_groups(weights, taps)
             if self.op.source.kind == "i16":
-                words = [
-                    *_wide_header(first, factors, self.op.vertical.size * self.op.horizontal.size),
-                    *weights.astype(np.int32),
-                ]
+                cells = self._down.size * width
+                words = [*_wide_header(first, factors, cells), *weights.astype(np.int32)]
             else:
                 words = [first.astype(np.int32 if uses_dot else np.float32), factors.astype(np.float32)]
                 words.extend(_dot_words(weights, taps) if uses_dot else weights.astype(np.float32))
             rows = np.pad([row.view(np.int32) for row in words], ((0, 0), (0, -channels % lanes)))
             return Packed.copy_of(rows.reshape(len(rows), -1, lanes).swapaxes(0, 1))
 
-        return shared(
-            self.op.weights.key,
-            (
-                lanes,
-                taps,
-                width,
-                uses_dot,
-                self.op.source.kind,
-                bias.tobytes(),
-                factors.tobytes(),
-                zero_point,
-            ),
-            pack,
-        )
+        layout = (lanes, taps, width, uses_dot, self.op.source.kind)
+        return shared(self.op.weights.key, (*layout, bias.tobytes(), factors.tobytes(), zero_point), pack)
 
 
 def _in_groups(weights: Array, taps: int) -> Array:
@@ -233,16 +219,10 @@ class PoolRows(_WindowRows):
 
     def __init__(self, op: Pool, target: Target) -> None:
         super().__init__(op, target)
-        if (
-            not op.is_average
-            and self._kind == "u8"
-            and self._channels % 4 == 0
-            and self._channels > target.lanes
-        ):
-            self.cycles *= ceil_div(self._channels // 4, target.lanes) / ceil_div(
-                self._channels, target.lanes
-            )
-            self._kind, self._channels = "words", self._channels // 4
+        words, odd_bytes = divmod(self._channels, 4)
+        if not (op.is_average or odd_bytes) and self._kind == "u8" and self._channels > target.lanes:
+            self.cycles *= ceil_div(words, target.lanes) / ceil_div(self._channels, target.lanes)
+            self._kind, self._channels = "words", words
 
     def _constants(self, code: Emitter) -> tuple[str, float, int, int]:
         if self.op.is_average:

@@ -19,8 +19,8 @@ from lite.compiler.passes.dead_code import remove_dead_code
 from lite.compiler.passes.links import Links
 from lite.compiler.values import Value, View
 
-_ENLARGING_IN_TERMS = 12
-"""What enlarging a result and adding it up costs, in terms of its sum."""
+_PASS_IN_TERMS = 12
+"""What enlarging, averaging or adding an image costs for each element, in terms of a layer's sum."""
 
 
 class _Part(NamedTuple):
@@ -42,7 +42,7 @@ def use_fewest_pixels(graph: Graph) -> None:
                 ops = _after_averaging(layer, op)
         elif isinstance(op, Convolution) and _mixes_channels(op):
             parts = _parts(op, links)
-            ops = _before_enlarging(op, parts) if any(part.enlarger for part in parts) else []
+            ops = _before_enlarging(op, parts) if _pays(parts) else []
         if ops and not any(map(graph.backend.why_not, ops)):
             replaced[op] = ops
     if replaced:
@@ -52,13 +52,14 @@ def use_fewest_pixels(graph: Graph) -> None:
 
 def _mixes_channels(layer: Convolution) -> bool:
     is_float = layer.source.kind == "f32" and layer.weights.scales is None
-    return is_float and layer.groups == 1 and layer.vertical == layer.horizontal == Axis()
+    keeps_pixels = layer.vertical == layer.horizontal == Axis() and layer.padding == ((0, 0), (0, 0))
+    return is_float and layer.groups == 1 and keeps_pixels
 
 
 def _after_averaging(layer: Convolution, pool: Pool) -> list[Op]:
     if layer.epilogue.bounds != UNBOUNDED or layer.output.shape != pool.source.shape:
         return []
-    if 2 * pool.output.size > pool.source.size or layer.source.size > _ENLARGING_IN_TERMS * layer.output.size:
+    if 2 * pool.output.size > pool.source.size or layer.output.shape[3] < _PASS_IN_TERMS:
         return []
     averages = Value.new((*pool.output.shape[:3], layer.source.shape[3]))
     epilogue, nodes = layer.epilogue._replace(bounds=pool.epilogue.bounds), merged_nodes(layer, pool)
@@ -83,7 +84,7 @@ def _parts(layer: Convolution, links: Links) -> list[_Part]:
 
 
 def _enlarger(image: Value, links: Links) -> Resize | Copy | None:
-    """What makes the image from so much fewer pixels that it pays to go first."""
+    """What makes the image from fewer pixels, and treats all channels alike."""
     op, depth = links.producer(image.buffer), image.shape[1]
     if not isinstance(op, Resize | Copy) or len(op.inputs) != 1 or op.output.size != image.size:
         return None
@@ -92,7 +93,13 @@ def _enlarger(image: Value, links: Links) -> Resize | Copy | None:
         return None
     if isinstance(op, Copy) and [piece.content for piece in op.pieces] != [_repeated(small, op)]:
         return None
-    return op if depth * (image.size - small.size) >= _ENLARGING_IN_TERMS * image.size else None
+    return op if small.size < image.size else None
+
+
+def _pays(parts: list[_Part]) -> bool:
+    saved = [image.size - enlarger.inputs[0].size for _, image, enlarger in parts if enlarger]
+    passes, pixels = max(len(saved), len(parts) - 1), parts[0].image.shape[0]
+    return bool(saved) and sum(saved) >= _PASS_IN_TERMS * passes * pixels
 
 
 def _repeated(small: Value, copy: Copy) -> View:
@@ -107,9 +114,8 @@ def _before_enlarging(layer: Convolution, parts: list[_Part]) -> list[Op]:
         source = enlarger.inputs[0] if enlarger else image.reshaped(*layer.source.shape[:3], image.shape[1])
         ops.append(_share_of(layer, first, source, Epilogue(None if total else bias)))
         if enlarger:
-            ops.append(
-                _enlarged(ops[-1].output.reshaped(*source.shape[:-1], layer.output.shape[3]), enlarger)
-            )
+            small = ops[-1].output.reshaped(*source.shape[:-1], layer.output.shape[3])
+            ops.append(_enlarged(small, enlarger))
         term = ops[-1].output.reshaped(*layer.output.shape)
         if total:
             ops.append(Elementwise(expression=Apply(Opcode.ADD, term, total), output=Value.new(term.shape)))

@@ -40,9 +40,15 @@ def test_of_images_side_by_side_each_gets_its_share_of_the_layer():
     assert layers(*net.build(net.conv(joined(net, x, coarse, everywhere), 9))) == [(1, 24), (12, 40), (48, 8)]
 
 
+def test_a_layer_is_not_cut_into_many_shallow_ones():
+    net = Net()
+    images = [resized(net, net.input(1, 3, 4, 24), 6, 8), *(net.input(1, 6, 8, 2) for _ in range(4))]
+    assert layers(*net.build(net.conv(joined(net, *images), 9))) == [(48, 32)]
+
+
 def test_a_layer_goes_after_the_average():
     net = Net()
-    y = net.pool("AVERAGE_POOL_2D", net.conv(net.input(1, 7, 8, 16), 8), 3, 2, "SAME", activation="RELU")
+    y = net.pool("AVERAGE_POOL_2D", net.conv(net.input(1, 7, 8, 16), 12), 3, 2, "SAME", activation="RELU")
     assert layers(*net.build(y)) == [(16, 16)]
 
 
@@ -57,11 +63,11 @@ def test_a_layer_goes_after_the_average():
             "float32",
             lambda net: net.conv(net.reshape(resized(net, net.input(1, 3, 2, 64), 6, 4), 1, 6, 8, 32), 8),
         ),
-        ("float32", lambda net: net.pool("MAX_POOL_2D", net.conv(net.input(1, 6, 8, 32), 8), 2, 2)),
+        ("float32", lambda net: net.pool("MAX_POOL_2D", net.conv(net.input(1, 6, 8, 32), 16), 2, 2)),
         (
             "float32",
             lambda net: net.pool(
-                "AVERAGE_POOL_2D", net.conv(net.input(1, 6, 8, 32), 8, activation="RELU"), 2, 2
+                "AVERAGE_POOL_2D", net.conv(net.input(1, 6, 8, 32), 16, activation="RELU"), 2, 2
             ),
         ),
     ],
