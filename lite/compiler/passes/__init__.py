@@ -14,6 +14,7 @@ from lite.compiler.passes.padding import fold_padding
 from lite.compiler.passes.rotary import recognise_rotations
 from lite.compiler.passes.softmax_scale import fold_softmax_scales
 from lite.compiler.passes.transposes import cancel_transposes
+from lite.compiler.passes.unread_channels import skip_unread_channels
 from lite.compiler.passes.unread_pixels import skip_unread_pixels
 from lite.compiler.passes.views import forward_views
 
@@ -28,6 +29,7 @@ _FUSING = (
     fold_softmax_scales,
     fuse_epilogues,
     skip_unread_pixels,
+    skip_unread_channels,
     fuse_expressions,
     forward_views,
 )
