@@ -144,11 +144,7 @@ class DepthwiseRows(_WindowRows):
         return operation, self.op.source.zero_point, code.keep(notes[key]), notes[key].array.strides[0]
 
     def _sharing(self) -> tuple[int, int]:
-        axis = self._across
-        fitting = [(taps, s) for taps, s in SHARING_WINDOWS if s == axis.stride and taps <= axis.size]
-        if not fitting or axis.dilation > 1 or self.op.is_exact:
-            return 1, 1
-        return min(fitting, key=lambda sharing: ceil_div(axis.size, sharing[0]) * (sharing[0] + 1))
+        return (1, 1) if self.op.is_exact else _best_sharing(*self._across[:3])
 
     def _blocks(self, lanes: int, uses_dot: bool) -> Packed:
         """For each vector of channels: the bias, the scales or slopes, then the taps."""
@@ -176,6 +172,14 @@ class DepthwiseRows(_WindowRows):
 
         layout = (lanes, taps, width, uses_dot, self.op.source.kind)
         return shared(self.op.weights.key, (*layout, bias.tobytes(), factors.tobytes(), zero_point), pack)
+
+
+@functools.lru_cache(1024)
+def _best_sharing(size: int, stride: int, dilation: int) -> tuple[int, int]:
+    fitting = [
+        (taps, step) for taps, step in SHARING_WINDOWS if (step, 1) == (stride, dilation) and taps <= size
+    ]
+    return min(fitting, key=lambda sharing: ceil_div(size, sharing[0]) * (sharing[0] + 1), default=(1, 1))
 
 
 def _in_groups(weights: Array, taps: int) -> Array:

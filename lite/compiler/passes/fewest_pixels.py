@@ -35,12 +35,14 @@ class _Part(NamedTuple):
 def use_fewest_pixels(graph: Graph) -> None:
     links, replaced = Links(graph), dict[Op, list[Op]]()
     for op in graph.ops:
+        # Types first: what is asked about sides is asked again at each resize.
         ops: list[Op] = []
-        if isinstance(op, Pool) and op.is_average:
+        maker = links.producer(op.source.buffer) if isinstance(op, Pool | Convolution) else None
+        if isinstance(op, Pool) and op.is_average and isinstance(maker, Convolution):
             layer = links.private_producer(op.source, op)
             if isinstance(layer, Convolution) and _mixes_channels(layer) and layer not in replaced:
                 ops = _after_averaging(layer, op)
-        elif isinstance(op, Convolution) and _mixes_channels(op):
+        elif isinstance(op, Convolution) and isinstance(maker, Resize | Copy) and _mixes_channels(op):
             parts = _parts(op, links)
             ops = _before_enlarging(op, parts) if _pays(parts) else []
         if ops and not any(map(graph.backend.why_not, ops)):

@@ -27,9 +27,12 @@ def skip_unread_channels(graph: Graph) -> None:
     for op in reversed(graph.ops):
         if not (isinstance(op, Convolution) and op.groups == 1 and not op.on_the_fly):
             continue
-        reader, makers = changed.get(op, op), _makers(op, links)
+        reader, follows_layer = changed.get(op, op), isinstance(links.producer(op.source.buffer), Layer)
         assert isinstance(reader, Convolution)
-        if not makers or (kept := _channels_to_keep(reader.weights, graph)) is None:
+        kept = _channels_to_keep(reader.weights, graph) if follows_layer else None
+        if kept is None or not (
+            makers := _makers(op, links)
+        ):  # last, since each resize checks its sides again
             continue
         layers, source = dict[Op, Layer](), None
         for maker in makers:
