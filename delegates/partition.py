@@ -13,6 +13,15 @@ from lite.errors import DelegateError, quoted
 from lite.schema import Array
 
 Compiled = Callable[..., Array | Sequence[Array]]
+Calls = Sequence[Callable[[], None]]
+
+
+class RepeatableRun:
+    """The base of a compiled partition that can run again without its checks."""
+
+    def calls(self) -> Calls | None:
+        """As `Repeatable.calls`."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)

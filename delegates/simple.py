@@ -7,8 +7,17 @@ import logging
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, Self
 
-from lite.core import Context, Delegate, DelegateFlags, DelegateParams, Grouping, Node, Registration, Tensor
-from lite.core.repeating import Calls, Repeatable, RepeatableRun
+from lite.core import (
+    Context,
+    Delegate,
+    DelegateFlags,
+    DelegateParams,
+    Grouping,
+    Node,
+    Registration,
+    Repeatable,
+    Tensor,
+)
 from lite.delegates.cache import CacheEntry, source_digest
 from lite.delegates.legalising import Assessment, Legaliser
 from lite.delegates.options import (
@@ -18,7 +27,7 @@ from lite.delegates.options import (
     require_known_options,
     with_folded,
 )
-from lite.delegates.partition import Compiled, InPlace, Partition, asked_reason
+from lite.delegates.partition import Calls, Compiled, InPlace, Partition, RepeatableRun, asked_reason
 from lite.delegates.tolerance import Tolerance
 from lite.editing.replacement import Rewrite, require_rewrites
 from lite.errors import DelegateError, NodeError, ShapeError, quoted

@@ -5,9 +5,8 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterable, Sequence
 
-from lite.core import Context, Node, Registration, Tensor, TensorSpec
+from lite.core import Context, Node, Registration, Repeatable, Tensor, TensorSpec
 from lite.core.protocol import Callee
-from lite.core.repeating import Repeatable
 from lite.errors import NodeError, ShapeError
 from lite.kernels.definition import CONVERT_AGAIN, register
 from lite.kernels.inlined_body import InlinedBody, resized

@@ -10,12 +10,12 @@ import numpy as np
 
 from lite.compiler.graph import Graph
 from lite.compiler.values import Storage
-from lite.core.repeating import Calls, RepeatableRun
 from lite.delegates.numba.arena import Arena
 from lite.delegates.numba.emit.primitive import primitive_of
 from lite.delegates.numba.program import Program
 from lite.delegates.numba.schedule import schedule
 from lite.delegates.numba.target import Target
+from lite.delegates.partition import Calls, RepeatableRun
 from lite.delegates.simple import Partition
 from lite.errors import LimitError
 

@@ -13,7 +13,6 @@ import numpy as np
 from lite import limits
 from lite.compiler.values import Buffer, HeldStorage, Holder, Storage, rounded_up
 from lite.core import SLACK, Context, Lifetime, ProfileEvent, Tensor, aligned_array, plan_arena
-from lite.core.repeating import Calls, RepeatableRun
 from lite.delegates.numba.arena import Arena
 from lite.delegates.numba.constants import Packed
 from lite.delegates.numba.emit.loop import unless_stopped
@@ -29,6 +28,7 @@ from lite.delegates.numba.launcher import Launcher, kernels_to_launch
 from lite.delegates.numba.residency import release_llvm
 from lite.delegates.numba.schedule import Step
 from lite.delegates.numba.target import Target
+from lite.delegates.partition import Calls, RepeatableRun
 from lite.schema import Array
 
 _PAGE = 4096

@@ -15,6 +15,7 @@ from lite.core.protocol import (
     Registration,
     Selection,
 )
+from lite.core.repeating import Repeatable
 from lite.core.resolver import OpResolver
 from lite.core.spec import TensorSpec
 from lite.core.storage import SLACK, aligned_array, aligned_bytes
@@ -38,6 +39,7 @@ __all__ = [
     "ProfileEvent",
     "Profiler",
     "Registration",
+    "Repeatable",
     "Selection",
     "State",
     "Subgraph",

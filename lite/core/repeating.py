@@ -14,21 +14,15 @@ Calls: TypeAlias = Sequence[Callable[[], None]]
 
 @dataclass(frozen=True)
 class Repeatable:
-    """A kernel's `invoke`. Whoever wraps it hides this class, and so is never passed over."""
+    """A kernel's `invoke`, with a quicker way to do the same again. Wrapping it hides that way."""
 
-    invoke: Invoke
-    calls: Callable[[Node], Calls | None]
-    """Asked after a run: what does the node's work again while no storage moves, or None."""
+    invoke: Callable[[Context, Node], None]
+    calls: Callable[[Node], Sequence[Callable[[], None]] | None]
+    """Asked after a run: the calls that do the node's work while no storage moves and nothing else runs, or
+    None. If all nodes of the primary subgraph have one call between them, later runs make only that."""
 
     def __call__(self, context: Context, node: Node) -> None:
         self.invoke(context, node)
-
-
-class RepeatableRun:
-    """The base of a compiled partition that has such calls."""
-
-    def calls(self) -> Calls | None:
-        raise NotImplementedError
 
 
 def unwrapped(invoke: Invoke) -> Invoke:
