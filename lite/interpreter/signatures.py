@@ -56,8 +56,6 @@ def bind(
     where: str,
 ) -> dict[Tensor, Any]:
     """One value for each of `inputs`, from the arguments of a call."""
-    if len(positional) == len(inputs) and not keywords:
-        return {tensor: positional[position] for position, tensor in enumerate(inputs)}
     if len(positional) > len(inputs):
         raise ArgumentTypeError(
             f"{len(positional)} inputs were given, but there are {len(inputs)}", where=where

@@ -26,6 +26,7 @@ from lite.compiler.lowering.builder import (
 )
 from lite.compiler.ops.elementwise import Elementwise
 from lite.compiler.ops.layers import (
+    UNBOUNDED,
     Axis,
     BatchMatmul,
     Convolution,
@@ -177,7 +178,7 @@ class _Weighted:
 
     def convolve_depthwise(self, image: Shape, vertical: Axis, horizontal: Axis) -> Value:
         channels = self.weights.shape[3]
-        is_pointwise = (vertical[:2], horizontal[:2], image[3]) == ((1, 1), (1, 1), channels)
+        is_pointwise = vertical == horizontal == Axis() and self.output.size == math.prod(image)
         if is_pointwise and self.source.kind == "f32" and self.multipliers is None:
             return self._scale_channels(image)
         depthwise = Depthwise(
@@ -201,9 +202,9 @@ class _Weighted:
         factors, bias = Value.of(self.weights.load().reshape(-1)), self.epilogue.bias
         result = Apply(Opcode.MULTIPLY, self.source.reshaped(*image), factors)
         result = result if bias is None else Apply(Opcode.ADD, result, Value.of(bias))
-        return self.builder.add(
-            Elementwise(expression=clamped(result, *self.epilogue.bounds), output=self.output)
-        )
+        if self.epilogue.bounds != UNBOUNDED:
+            result = clamped(result, *self.epilogue.bounds)
+        return self.builder.add(Elementwise(expression=result, output=self.output))
 
     def convolve(self, image: Shape, result: Shape, **geometry: Axis) -> Value:
         is_hybrid = self.source.kind == "f32" and self.weights.scales is not None

@@ -30,9 +30,8 @@ def skip_unread_channels(graph: Graph) -> None:
         reader, follows_layer = changed.get(op, op), isinstance(links.producer(op.source.buffer), Layer)
         assert isinstance(reader, Convolution)
         kept = _channels_to_keep(reader.weights, graph) if follows_layer else None
-        if kept is None or not (
-            makers := _makers(op, links)
-        ):  # last, since each resize checks its sides again
+        # The makers come last, since each resize checks their sides again.
+        if kept is None or not (makers := _makers(op, links)):
             continue
         layers, source = dict[Op, Layer](), None
         for maker in makers:
